@@ -1,0 +1,7 @@
+//! Facts that vk.xml lacks, as rows in typed tables.
+
+pub mod commands;
+pub mod extensions;
+pub mod guards;
+pub mod types;
+pub mod views;

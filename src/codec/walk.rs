@@ -1,0 +1,298 @@
+//! The one interpreter that reads any call or struct, telling a visitor what it meets.
+
+use super::view::{Chain, TemplateData};
+use super::{Error, Id, MAX_DEPTH, Prefix, Reader, Result};
+use crate::schema::{self, Command, Field, Guard, HandleType, Shape, Struct, StructId, Type, vk};
+use once_cell::sync::Lazy;
+
+/// Receives a payload depth first. Between `begin_field` and `end_field` comes exactly one value: a
+/// scalar, `null`, `no_data`, `text`, `bytes`, an array, a struct, or for a union the field of its
+/// live case. A union without a live case is `null`.
+#[allow(unused_variables)]
+pub trait Visitor<'a> {
+    /// Whether elements of this type matter. If not, those of a fixed size are stepped over unseen.
+    #[inline]
+    fn wants(&self, ty: Type) -> bool {
+        true
+    }
+    fn begin_field(&mut self, field: &'static Field) {}
+    fn end_field(&mut self, field: &'static Field) {}
+    fn begin_struct(&mut self, definition: &'static Struct) {}
+    fn end_struct(&mut self, definition: &'static Struct) {}
+    fn begin_array(&mut self, count: usize) {}
+    fn end_array(&mut self) {}
+    /// `bits` is the value on the wire, zero-extended; `field.ty` says what it means.
+    fn scalar(&mut self, field: &'static Field, bits: u64) {}
+    fn null(&mut self) {}
+    /// A valid pointer whose `count` elements were not recorded.
+    fn no_data(&mut self, count: u64) {}
+    fn text(&mut self, bytes: &'a [u8]) {}
+    /// An array of [`Type::Byte`].
+    fn bytes(&mut self, bytes: &'a [u8]) {}
+}
+
+/// Visits a call's parameters and returns the bits of its result. The payload must end there.
+pub fn call<'a>(
+    command: &'static Command,
+    payload: &'a [u8],
+    visitor: &mut impl Visitor<'a>,
+) -> Result<Option<u64>> {
+    let mut walker = Walker { reader: Reader::new(payload), visitor, depth: 0 };
+    walker.fields(command.parameters)?;
+    let size = command.result.and_then(Type::wire_size);
+    let result = size.map(|size| walker.reader.unsigned(size)).transpose()?;
+    if walker.reader.rest().is_empty() { Ok(result) } else { Err(Error::TrailingBytes) }
+}
+
+/// Visits one struct and leaves `reader` after it.
+pub fn structure<'a>(
+    id: StructId,
+    reader: &mut Reader<'a>,
+    visitor: &mut impl Visitor<'a>,
+) -> Result<()> {
+    let mut walker = Walker { reader: *reader, visitor, depth: 0 };
+    walker.structure(id.get())?;
+    *reader = walker.reader;
+    Ok(())
+}
+
+/// Calls `found` with every handle of a call that is not null, and the field that holds it.
+pub fn handles(
+    command: &'static Command,
+    payload: &[u8],
+    found: impl FnMut(&'static Field, Id),
+) -> Result<()> {
+    struct Handles<F>(F);
+
+    impl<F: FnMut(&'static Field, Id)> Visitor<'_> for Handles<F> {
+        #[inline]
+        fn wants(&self, ty: Type) -> bool {
+            match ty {
+                Type::Struct(id) => id.get().holds_handles,
+                _ => matches!(ty, Type::Handle(_) | Type::AnyHandle(_)),
+            }
+        }
+
+        #[inline]
+        fn scalar(&mut self, field: &'static Field, bits: u64) {
+            if bits != 0 {
+                self.0(field, Id(bits));
+            }
+        }
+    }
+
+    call(command, payload, &mut Handles(found)).map(drop)
+}
+
+pub(super) fn skip_link(reader: &mut Reader) -> Result<()> {
+    struct Nothing;
+
+    impl Visitor<'_> for Nothing {
+        fn wants(&self, _: Type) -> bool {
+            false
+        }
+    }
+
+    structure(link_type(*reader)?, reader, &mut Nothing)
+}
+
+fn link_type(mut link: Reader) -> Result<StructId> {
+    let s_type = link.read()?;
+    schema::struct_by_s_type(s_type).ok_or(Error::UnknownStruct(s_type))
+}
+
+/// Template data is shown to visitors as this struct of arrays.
+pub static TEMPLATE_DATA: Lazy<Struct> = Lazy::new(|| {
+    let info = |name| Type::Struct(schema::struct_by_name(name).expect("a core struct"));
+    let groups = [
+        ("imageInfos", info("VkDescriptorImageInfo")),
+        ("bufferInfos", info("VkDescriptorBufferInfo")),
+        ("bufferViews", Type::Handle(HandleType::BUFFER_VIEW)),
+        ("accelerationStructures", Type::Handle(HandleType::ACCELERATION_STRUCTURE_KHR)),
+        ("inlineUniformBlock", Type::Byte),
+    ];
+    let fields = groups.map(|(name, ty)| Field {
+        name,
+        offset: 0,
+        ty,
+        shape: Shape::Array(schema::Len::Constant(0)),
+        guard: Guard::Always,
+        output: false,
+        may_be_ignored: false,
+        cases: &[],
+    });
+    Struct {
+        name: "TemplateData",
+        s_type: None,
+        size: 0,
+        align: 1,
+        wire_size: None,
+        plain: false,
+        holds_handles: true,
+        scope: schema::Scope::None,
+        fields: Box::leak(Box::new(fields)),
+    }
+});
+
+struct Walker<'a, 'v, V> {
+    reader: Reader<'a>,
+    visitor: &'v mut V,
+    depth: u16,
+}
+
+impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
+    fn structure(&mut self, definition: &'static Struct) -> Result<()> {
+        if self.depth == MAX_DEPTH {
+            return Err(Error::TooDeep);
+        }
+        self.depth += 1;
+        self.visitor.begin_struct(definition);
+        self.fields(definition.fields)?;
+        self.visitor.end_struct(definition);
+        self.depth -= 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn fields(&mut self, fields: &'static [Field]) -> Result<()> {
+        let start = self.reader;
+        for field in fields {
+            self.visitor.begin_field(field);
+            match field.shape {
+                Shape::Value => self.elements(field, 1)?,
+                Shape::Select(selector) => {
+                    match field.case(Self::sibling(start, fields, selector)?.read()?) {
+                        Some(case) => self.fields(std::slice::from_ref(case))?,
+                        None => self.visitor.null(),
+                    }
+                }
+                Shape::TensorData => {
+                    let chain: Chain = Self::sibling(start, fields, 1)?.read()?;
+                    if chain.has(vk::STRUCTURE_TYPE_TENSOR_DESCRIPTION_ARM) {
+                        self.pointer(field, Self::array)?;
+                    } else {
+                        self.visitor.null();
+                    }
+                }
+                _ => self.shaped(field)?,
+            }
+            self.visitor.end_field(field);
+        }
+        Ok(())
+    }
+
+    /// A reader at an earlier member. Only scalars and a chain ever precede the ones asked for.
+    #[cold]
+    fn sibling(mut reader: Reader<'a>, fields: &[Field], position: u8) -> Result<Reader<'a>> {
+        for field in &fields[..usize::from(position)] {
+            match field.shape {
+                Shape::Chain => reader.read::<Chain>().map(drop)?,
+                Shape::Text => reader.read::<super::view::Text>().map(drop)?,
+                _ => reader.take(field.ty.wire_size().unwrap_or_default()).map(drop)?,
+            }
+        }
+        Ok(reader)
+    }
+
+    fn shaped(&mut self, field: &'static Field) -> Result<()> {
+        match field.shape {
+            Shape::Pointer => self.pointer(field, |walker, field, _| walker.elements(field, 1)),
+            Shape::Fixed(..) | Shape::Array(_) | Shape::Strided(..) | Shape::WideText => {
+                self.pointer(field, Self::array)
+            }
+            Shape::Text | Shape::FixedText(_) => self.pointer(field, Self::text),
+            Shape::TextArray(_) => self.pointers(field, Self::text),
+            Shape::Nested(..) => self.pointers(field, Self::array),
+            Shape::Chain => self
+                .pointer(field, |walker, _, _| walker.structure(link_type(walker.reader)?.get())),
+            Shape::TemplateData(_) => self.template_data(),
+            _ => self.elements(field, 1),
+        }
+    }
+
+    #[inline]
+    fn pointer(
+        &mut self,
+        field: &'static Field,
+        data: impl FnOnce(&mut Self, &'static Field, usize) -> Result<()>,
+    ) -> Result<()> {
+        match self.reader.prefix()? {
+            Prefix::Null => self.visitor.null(),
+            Prefix::NoData { count } => self.visitor.no_data(count),
+            Prefix::Data { count } => data(self, field, count)?,
+        }
+        Ok(())
+    }
+
+    /// An array of pointers.
+    fn pointers(
+        &mut self,
+        field: &'static Field,
+        data: fn(&mut Self, &'static Field, usize) -> Result<()>,
+    ) -> Result<()> {
+        self.pointer(field, |walker, field, count| {
+            walker.visitor.begin_array(count);
+            (0..count).try_for_each(|_| walker.pointer(field, data))?;
+            walker.visitor.end_array();
+            Ok(())
+        })
+    }
+
+    fn text(&mut self, _: &'static Field, count: usize) -> Result<()> {
+        self.reader.take(count).map(|bytes| self.visitor.text(bytes))
+    }
+
+    #[inline]
+    fn array(&mut self, field: &'static Field, count: usize) -> Result<()> {
+        if field.ty == Type::Byte {
+            return self.reader.take(count).map(|bytes| self.visitor.bytes(bytes));
+        }
+        self.visitor.begin_array(count);
+        self.elements(field, count)?;
+        self.visitor.end_array();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn elements(&mut self, field: &'static Field, count: usize) -> Result<()> {
+        let wanted = self.visitor.wants(field.ty);
+        match (field.ty, field.ty.wire_size()) {
+            (Type::Struct(id), _) => match id.get().wire_size {
+                Some(size) if !wanted => self.reader.take_elements(count, size as usize).map(drop),
+                _ => (0..count).try_for_each(|_| self.structure(id.get())),
+            },
+            (_, size) if wanted => (0..count).try_for_each(|_| {
+                let bits = self.reader.unsigned(size.unwrap_or_default())?;
+                self.visitor.scalar(field, bits);
+                Ok(())
+            }),
+            (_, size) => self.reader.take_elements(count, size.unwrap_or_default()).map(drop),
+        }
+    }
+
+    fn template_data(&mut self) -> Result<()> {
+        let data: TemplateData = self.reader.read()?;
+        if data.is_null {
+            self.visitor.null();
+            return Ok(());
+        }
+        let groups = [
+            (data.images.len(), data.images.as_bytes()),
+            (data.buffers.len(), data.buffers.as_bytes()),
+            (data.texel_views.len(), data.texel_views.as_bytes()),
+            (data.acceleration_structures.len(), data.acceleration_structures.as_bytes()),
+            (data.inline_bytes.len(), data.inline_bytes.as_bytes()),
+        ];
+        let end = self.reader;
+        self.visitor.begin_struct(&TEMPLATE_DATA);
+        for (field, (count, bytes)) in TEMPLATE_DATA.fields.iter().zip(groups) {
+            self.reader = Reader::new(bytes);
+            self.visitor.begin_field(field);
+            self.array(field, count)?;
+            self.visitor.end_field(field);
+        }
+        self.visitor.end_struct(&TEMPLATE_DATA);
+        self.reader = end;
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! What only the live side knows, carried as JSON annotations that other tools skip.
+
+use super::write;
+use crate::finding::Frame;
+use serde::{Deserialize, Serialize};
+
+pub const LABEL: &str = "vkwitness";
+/// The version of the annotations, stated once in [`Annotation::Capture`].
+pub const VERSION: u32 = 1;
+
+/// Names a call stack within one capture; 0 means that there is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StackId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Annotation {
+    /// The first block.
+    Capture { version: u32, writer: String, program: String },
+    /// Defines a stack, innermost frame first, before any call that has it.
+    Stack { id: StackId, frames: Vec<Frame> },
+    /// The stack of each of the call blocks that come next.
+    Calls(Vec<StackId>),
+    /// The thread's next call is the layer's own, added so that replay is right.
+    Added { thread: u32 },
+    /// A call that never returned, and so has no block.
+    Unfinished { thread: u32, call: String },
+    /// The host changed these bytes of an allocation while work that reads them was pending.
+    HostWrite { memory: u64, offset: u64, size: u64 },
+    /// The host changed these bytes of non-coherent memory and had not flushed them by the next call.
+    Unflushed { memory: u64, offset: u64, size: u64 },
+    /// Something that the application did and the capture lacks.
+    Unrecorded { what: String },
+}
+
+impl Annotation {
+    /// `None` for other tools' annotations, and for ours of a later release.
+    pub fn parse(label: &[u8], data: &[u8]) -> Option<Self> {
+        (label == LABEL.as_bytes()).then(|| serde_json::from_slice(data).ok()).flatten()
+    }
+
+    /// Appends it as a block.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let json = serde_json::to_vec(self).expect("annotations have no maps");
+        write::annotation(out, LABEL, &json);
+    }
+}

@@ -1,0 +1,64 @@
+//! The four ways that a block's data may be stored.
+
+use super::{Cause, MAX_BLOCK_SIZE};
+use std::io::Read;
+
+/// In the order of their numbers in a file's header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    None,
+    Lz4,
+    Zlib,
+    Zstd,
+}
+
+impl Codec {
+    pub fn from_number(number: u32) -> Result<Self, Cause> {
+        let all = [Self::None, Self::Lz4, Self::Zlib, Self::Zstd];
+        all.get(number as usize).copied().ok_or(Cause::UnknownCodec(number))
+    }
+}
+
+/// A block's data as it is stored. Nothing is decompressed until someone asks.
+#[derive(Clone, Copy, Debug)]
+pub struct Payload<'a> {
+    pub stored: &'a [u8],
+    /// Bytes when decompressed.
+    pub size: u64,
+    pub codec: Codec,
+}
+
+/// Decompresses payloads into one reused buffer.
+#[derive(Default)]
+pub struct Inflater {
+    buffer: Vec<u8>,
+    zstd: Option<zstd::bulk::Decompressor<'static>>,
+}
+
+impl Inflater {
+    #[inline]
+    pub fn bytes<'a>(&'a mut self, payload: Payload<'a>) -> Result<&'a [u8], Cause> {
+        match payload.codec {
+            Codec::None => Ok(payload.stored),
+            _ => self.decompress(payload),
+        }
+    }
+
+    fn decompress(&mut self, Payload { stored, size, codec }: Payload) -> Result<&[u8], Cause> {
+        let limited = usize::try_from(size).ok().filter(|_| size <= MAX_BLOCK_SIZE);
+        let size = limited.ok_or(Cause::TooLarge(size))?;
+        if self.buffer.len() < size {
+            // Fresh zero pages cost nothing until written, so a false size is cheap.
+            self.buffer = vec![0; size.next_power_of_two()];
+        }
+        let plain = &mut self.buffer[..size];
+        let written = match codec {
+            Codec::Lz4 => lz4_flex::block::decompress_into(stored, plain).ok(),
+            Codec::Zlib => {
+                flate2::read::ZlibDecoder::new(stored).read_exact(plain).ok().map(|()| size)
+            }
+            _ => self.zstd.get_or_insert_default().decompress_to_buffer(stored, plain).ok(),
+        };
+        if written == Some(size) { Ok(plain) } else { Err(Cause::Decompression) }
+    }
+}
