@@ -1,0 +1,130 @@
+//! Every way of learning that the GPU has finished must show the host its results.
+
+use ash::vk;
+
+use crate::scene::{Scene, pattern};
+use crate::support::{Batch, Cmd, Use};
+
+scenarios! { Mapping:
+    results_by_fence_wait,
+    results_by_fence_poll,
+    results_by_later_fence,
+    results_by_timeline_wait,
+    results_by_timeline_poll,
+    results_by_event,
+    results_by_query,
+    results_by_queue_idle,
+    results_by_device_idle,
+}
+
+/// Has `complete` submit a copy and learn of its end; then reads the result, and reuses or destroys
+/// everything that the copy touched.
+fn round_trips(s: &Scene, complete: impl Fn(Cmd) -> Option<vk::Fence>) {
+    let (input, output) = (s.host_buffer("input", 8192), s.host_buffer("output", 8192));
+    for frame in 1..=3 {
+        let mut words = pattern(frame, 2048);
+        s.write(input, &words);
+        let staging = s.buffer("staging", 8192);
+        let copy = s.record(|cmd| {
+            cmd.copy(input, staging);
+            cmd.barrier(Use::COPY_DST, Use::COPY_SRC);
+            cmd.copy(staging, output);
+            cmd.barrier(Use::COPY_DST, Use::HOST_READ);
+        });
+        let unfinished = complete(copy);
+        assert!(s.read(output) == words, "frame {frame}: the results have not arrived");
+        if let Some(fence) = unfinished {
+            s.wait(fence);
+        }
+        s.destroy(staging.handle);
+        s.destroy(copy.pool);
+        s.write(input, &[0; 2048]);
+        words[0] = frame;
+        s.write(output, &[frame]);
+        s.expect(output, &words);
+    }
+}
+
+/// For ways that show the whole submission to be complete.
+fn complete_round_trips(s: &Scene, complete: impl Fn(Cmd)) {
+    round_trips(s, |copy| {
+        complete(copy);
+        None
+    });
+}
+
+fn results_by_fence_wait(s: &Scene) {
+    complete_round_trips(s, |copy| s.wait(s.submit(copy)));
+}
+
+fn results_by_fence_poll(s: &Scene) {
+    complete_round_trips(s, |copy| {
+        let fence = s.submit(copy);
+        s.poll(|| unsafe { s.get_fence_status(fence) }.unwrap());
+    });
+}
+
+fn results_by_later_fence(s: &Scene) {
+    complete_round_trips(s, |copy| {
+        s.submit_batch(Batch::of(&[copy]));
+        s.run(|_| {});
+    });
+}
+
+fn submit_with_timeline(s: &Scene, copy: Cmd) -> vk::Semaphore {
+    let timeline = s.timeline("progress");
+    s.submit_batch(Batch::of(&[copy]).signal(timeline, 5, Use::ANYTHING));
+    timeline
+}
+
+fn results_by_timeline_wait(s: &Scene) {
+    complete_round_trips(s, |copy| s.wait_timeline(submit_with_timeline(s, copy), 5));
+}
+
+fn results_by_timeline_poll(s: &Scene) {
+    complete_round_trips(s, |copy| {
+        let timeline = submit_with_timeline(s, copy);
+        s.poll(|| unsafe { s.get_semaphore_counter_value(timeline) }.unwrap() == 5);
+    });
+}
+
+fn submit_followed_by(s: &Scene, copy: Cmd, marker: impl FnOnce(Cmd)) -> vk::Fence {
+    let fence = s.fence("fence");
+    s.submit_batch(Batch::of(&[copy, s.record(marker)]).fence(fence));
+    fence
+}
+
+fn results_by_event(s: &Scene) {
+    round_trips(s, |copy| {
+        let (event, stage) = (s.event("copied"), Use::ANYTHING.legacy_stage());
+        let fence =
+            submit_followed_by(s, copy, |cmd| unsafe { s.cmd_set_event(cmd.handle, event, stage) });
+        s.poll(|| unsafe { s.get_event_status(event) }.unwrap());
+        Some(fence)
+    });
+}
+
+fn results_by_query(s: &Scene) {
+    round_trips(s, |copy| {
+        let query = s.timestamp_query("copied");
+        let fence = submit_followed_by(s, copy, |cmd| cmd.timestamp(query));
+        let flags = vk::QueryResultFlags::WAIT | vk::QueryResultFlags::TYPE_64;
+        // Some drivers answer NOT_READY, despite the flag, until they have started the work.
+        s.poll(|| unsafe { s.get_query_pool_results(query, 0, &mut [0u64], flags) }.is_ok());
+        Some(fence)
+    });
+}
+
+fn results_by_queue_idle(s: &Scene) {
+    complete_round_trips(s, |copy| {
+        s.legacy_submit(Batch::of(&[copy]));
+        s.wait_queue_idle();
+    });
+}
+
+fn results_by_device_idle(s: &Scene) {
+    complete_round_trips(s, |copy| {
+        s.legacy_submit(Batch::of(&[copy]));
+        unsafe { s.device_wait_idle() }.unwrap();
+    });
+}

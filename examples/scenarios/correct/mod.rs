@@ -1,0 +1,19 @@
+//! Programs that must behave under the layer as they do without it, and give no finding.
+
+mod arguments;
+mod completion;
+mod endings;
+mod ignored;
+mod mapping;
+mod process;
+mod threads;
+
+pub const GROUPS: &[&[crate::Scenario]] = &[
+    mapping::SCENARIOS,
+    completion::SCENARIOS,
+    process::SCENARIOS,
+    arguments::SCENARIOS,
+    ignored::SCENARIOS,
+    threads::SCENARIOS,
+    endings::SCENARIOS,
+];
