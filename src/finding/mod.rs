@@ -1,5 +1,8 @@
 //! What the auditor reports: one JSON object a line in a findings file.
 
+pub mod excerpt;
+pub mod text;
+
 use serde::{Deserialize, Serialize};
 
 /// The version of the findings format, stored in every finding.

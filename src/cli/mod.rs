@@ -1,0 +1,37 @@
+//! The `vkwitness` program: a file for each subcommand, each with `Args` and `run`.
+//!
+//! Data goes to stdout and messages to stderr. A subcommand's error becomes exit status 2.
+
+mod audit;
+mod options;
+mod output;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// A usage error or an unreadable input.
+const EXIT_BAD_INPUT: u8 = 2;
+
+/// Records Vulkan programs, audits their barriers and lifetimes, and answers questions about
+/// captures
+#[derive(Parser)]
+#[command(name = "vkwitness", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Audit(audit::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Audit(args) => audit::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::error(format_args!("{error:#}"));
+        ExitCode::from(EXIT_BAD_INPUT)
+    })
+}
