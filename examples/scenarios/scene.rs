@@ -42,6 +42,17 @@ pub const COPY_WORD: &str = "
     layout(binding = 1) writeonly buffer Output { uint target; };
     void main() { target = source; }";
 
+/// A mesh shader that covers the screen.
+pub const MESH_TRIANGLE: &str = "
+    #extension GL_EXT_mesh_shader : require
+    layout(triangles, max_vertices = 3, max_primitives = 1) out;
+    void main() {
+        SetMeshOutputsEXT(3, 1);
+        for (int i = 0; i < 3; i++)
+            gl_MeshVerticesEXT[i].gl_Position = vec4(vec2(i & 1, i >> 1) * 4 - 1, 0, 1);
+        gl_PrimitiveTriangleIndicesEXT[0] = uvec3(0, 1, 2);
+    }";
+
 /// Words that differ from those of any other seed.
 pub fn pattern(seed: u32, count: usize) -> Vec<u32> {
     (0..count as u32).map(|index| (index ^ (seed << 24)).wrapping_mul(0x9e37_79b1)).collect()
@@ -168,6 +179,14 @@ impl<'a> Scene<'a> {
         self.graphics("sampling", Graphics { fragment, bindings, ..Graphics::default() })
     }
 
+    /// A pipeline that takes its positions from a vertex buffer.
+    pub fn vertex_pipeline(&self) -> Pipeline {
+        let source =
+            "layout(location = 0) in vec4 position; void main() { gl_Position = position; }";
+        let geometry = (vk::ShaderStageFlags::VERTEX, source);
+        self.graphics("vertices", Graphics { geometry, vertex_buffer: true, ..Graphics::default() })
+    }
+
     /// Draws with a texture that is ready for [`Use::SAMPLED`].
     pub fn sample(&self, cmd: Cmd, texture: Binding) {
         let pipeline = self.sampling_pipeline();
@@ -185,6 +204,20 @@ impl<'a> Scene<'a> {
     pub fn copy_word(&self, cmd: Cmd, from: Buffer, to: Buffer) {
         let (pipeline, set) = self.word_copier(from, to);
         cmd.compute(pipeline, set, 1);
+    }
+
+    /// Fills a range with a compute shader that knows only its address.
+    pub fn store_by_address(&self, cmd: Cmd, range: Buffer, word: u32) {
+        let source = "
+            #extension GL_EXT_buffer_reference : require
+            layout(buffer_reference) writeonly buffer Words { uint words[]; };
+            layout(push_constant) uniform Constants { Words target; uint word; };
+            void main() { target.words[gl_WorkGroupID.x] = word; }";
+        let (pipeline, address) =
+            (self.compute("store by address", source, &[]), self.address(range));
+        cmd.bind(pipeline);
+        cmd.push(pipeline, &[address as u32, (address >> 32) as u32, word]);
+        cmd.dispatch(range.word_count() as u32);
     }
 
     /// Renders into a new image, and checks each pixel.

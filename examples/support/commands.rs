@@ -14,9 +14,18 @@ pub struct Cmd<'a> {
 
 impl Gpu {
     pub fn command_buffer(&self, name: &str, level: vk::CommandBufferLevel) -> Cmd<'_> {
+        self.command_buffer_for(self.family, name, level)
+    }
+
+    pub fn command_buffer_for(
+        &self,
+        family: u32,
+        name: &str,
+        level: vk::CommandBufferLevel,
+    ) -> Cmd<'_> {
         let info = vk::CommandPoolCreateInfo::default()
             .flags(vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER)
-            .queue_family_index(self.family);
+            .queue_family_index(family);
         let pool =
             self.own(&format!("{name} pool"), unsafe { self.create_command_pool(&info, None) });
         let info = vk::CommandBufferAllocateInfo::default()

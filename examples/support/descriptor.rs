@@ -82,6 +82,21 @@ impl Gpu {
         )
     }
 
+    /// A layout for an update-after-bind pool, with the same flags on every binding.
+    pub fn indexed_layout(
+        &self,
+        bindings: &[vk::DescriptorSetLayoutBinding],
+        flags: vk::DescriptorBindingFlags,
+    ) -> vk::DescriptorSetLayout {
+        let flags = vec![flags; bindings.len()];
+        let mut flags =
+            vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&flags);
+        let info = vk::DescriptorSetLayoutCreateInfo::default()
+            .flags(vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL)
+            .bindings(bindings);
+        self.set_layout_from(&info.push_next(&mut flags))
+    }
+
     pub fn set_layout_from(
         &self,
         info: &vk::DescriptorSetLayoutCreateInfo,

@@ -21,6 +21,8 @@ pub enum Need {
     MultiPlane,
     PipelineLibrary,
     PushDescriptor,
+    /// A queue of another family, good for transfers at least.
+    SecondQueue,
     ShaderObject,
 }
 
@@ -40,7 +42,10 @@ impl Need {
             }
             Self::PushDescriptor => &[khr::push_descriptor::NAME],
             Self::ShaderObject => &[ext::shader_object::NAME],
-            Self::DescriptorIndexing | Self::DeviceAddress | Self::MultiPlane => &[],
+            Self::DescriptorIndexing
+            | Self::DeviceAddress
+            | Self::MultiPlane
+            | Self::SecondQueue => &[],
         }
     }
 }
@@ -55,6 +60,8 @@ pub struct Gpu {
     pub host_type: Option<u32>,
     pub family: u32,
     pub queue: Mutex<vk::Queue>,
+    /// The family that [`Need::SecondQueue`] asks for.
+    pub second_family: Option<u32>,
     pub debug: ext::debug_utils::Device,
     pub needs: Vec<Need>,
     pub has_swapchains: bool,
@@ -71,16 +78,23 @@ impl Gpu {
     pub fn on(instance: Arc<Instance>, needs: &[Need]) -> Self {
         let physical = instance.best_device();
         let raw = &instance.raw;
-        let family = unsafe { raw.get_physical_device_queue_family_properties(physical) }
-            .iter()
-            .position(|family| family.queue_flags.contains(vk::QueueFlags::GRAPHICS))
-            .unwrap_or_else(|| skip("no graphics queue")) as u32;
+        let families = unsafe { raw.get_physical_device_queue_family_properties(physical) };
+        let find_family = |flags, except| {
+            let able = (0..).zip(&families).filter(|(_, it)| it.queue_flags.contains(flags));
+            let found = able.map(|(index, _)| index).find(|&index| Some(index) != except);
+            found.unwrap_or_else(|| skip(&format!("no queue family is left for {flags:?}")))
+        };
+        let family = find_family(vk::QueueFlags::GRAPHICS, None);
+        let second_family = needs
+            .contains(&Need::SecondQueue)
+            .then(|| find_family(vk::QueueFlags::TRANSFER, Some(family)));
+        let used_families: Vec<_> = [family].into_iter().chain(second_family).collect();
         let has_swapchains = instance.has_surfaces()
             && unsafe { raw.enumerate_device_extension_properties(physical) }
                 .unwrap()
                 .iter()
                 .any(|it| it.extension_name_as_c_str() == Ok(khr::swapchain::NAME));
-        let device = create_device(raw, physical, family, needs, has_swapchains);
+        let device = create_device(raw, physical, &used_families, needs, has_swapchains);
         let memory = unsafe { raw.get_physical_device_memory_properties(physical) };
         Self {
             physical,
@@ -89,6 +103,7 @@ impl Gpu {
             host_type: None,
             family,
             queue: Mutex::new(unsafe { device.get_device_queue(family, 0) }),
+            second_family,
             debug: ext::debug_utils::Device::new(raw, &device),
             needs: needs.to_vec(),
             has_swapchains,
@@ -202,7 +217,7 @@ impl Drop for Gpu {
 fn create_device(
     instance: &ash::Instance,
     physical: vk::PhysicalDevice,
-    family: u32,
+    families: &[u32],
     needs: &[Need],
     swapchains: bool,
 ) -> ash::Device {
@@ -240,8 +255,10 @@ fn create_device(
         .chain(swapchains.then_some(&khr::swapchain::NAME))
         .map(|name| name.as_ptr())
         .collect();
-    let queues =
-        [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
+    let queue = |&family| {
+        vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])
+    };
+    let queues: Vec<_> = families.iter().map(queue).collect();
     let mut info = vk::DeviceCreateInfo::default()
         .queue_create_infos(&queues)
         .enabled_extension_names(&extensions)

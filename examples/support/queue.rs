@@ -42,11 +42,15 @@ fn operation(semaphore: vk::Semaphore, value: u64, scope: Use) -> vk::SemaphoreS
 
 impl Gpu {
     pub fn submit_batch(&self, batch: Batch) {
+        self.submit_to(*self.queue.lock().unwrap(), batch);
+    }
+
+    pub fn submit_to(&self, queue: vk::Queue, batch: Batch) {
         let info = vk::SubmitInfo2::default()
             .wait_semaphore_infos(&batch.waits)
             .command_buffer_infos(&batch.commands)
             .signal_semaphore_infos(&batch.signals);
-        unsafe { self.queue_submit2(*self.queue.lock().unwrap(), &[info], batch.fence) }.unwrap();
+        unsafe { self.queue_submit2(queue, &[info], batch.fence) }.unwrap();
     }
 
     /// The same through `vkQueueSubmit`, for binary semaphores, which it signals after all stages.

@@ -116,13 +116,21 @@ impl Cmd<'_> {
     }
 
     pub fn buffer_barrier(&self, buffer: Buffer, from: Use, to: Use) {
-        let barriers = [buffer.barrier(from, to)];
+        self.buffer_barrier_from(buffer.barrier(from, to));
+    }
+
+    pub fn buffer_barrier_from(&self, barrier: vk::BufferMemoryBarrier2) {
+        let barriers = [barrier];
         let dependency = vk::DependencyInfo::default().buffer_memory_barriers(&barriers);
         unsafe { self.gpu.cmd_pipeline_barrier2(self.handle, &dependency) };
     }
 
     pub fn transition(&self, image: Image, from: Use, to: Use) {
-        let barriers = [image.barrier(from, to)];
+        self.image_barrier_from(image.barrier(from, to));
+    }
+
+    pub fn image_barrier_from(&self, barrier: vk::ImageMemoryBarrier2) {
+        let barriers = [barrier];
         let dependency = vk::DependencyInfo::default().image_memory_barriers(&barriers);
         unsafe { self.gpu.cmd_pipeline_barrier2(self.handle, &dependency) };
     }

@@ -6,7 +6,7 @@
 use ash::vk::{self, DescriptorType as Type, GraphicsPipelineLibraryFlagsEXT as Part, Handle};
 use ash::{ext, khr};
 
-use crate::scene::{COPY_WORD, Scene};
+use crate::scene::{COPY_WORD, MESH_TRIANGLE, Scene};
 use crate::support::{Binding, Cmd, DEPTH_FORMAT, Graphics, ImageDesc, Pass, Pipeline, Place, Use};
 
 scenarios! { Correct:
@@ -313,16 +313,7 @@ fn garbage_in_libraries(s: &Scene) {
 }
 
 fn garbage_in_mesh_pipelines(s: &Scene) {
-    let triangle = "
-        #extension GL_EXT_mesh_shader : require
-        layout(triangles, max_vertices = 3, max_primitives = 1) out;
-        void main() {
-            SetMeshOutputsEXT(3, 1);
-            for (int i = 0; i < 3; i++)
-                gl_MeshVerticesEXT[i].gl_Position = vec4(vec2(i & 1, i >> 1) * 4 - 1, 0, 1);
-            gl_PrimitiveTriangleIndicesEXT[0] = uvec3(0, 1, 2);
-        }";
-    let geometry = (vk::ShaderStageFlags::MESH_EXT, triangle);
+    let geometry = (vk::ShaderStageFlags::MESH_EXT, MESH_TRIANGLE);
     let pipeline = s.graphics_with(Graphics { geometry, ..Graphics::default() }, |mut info| {
         info.p_vertex_input_state = garbage();
         info.p_input_assembly_state = garbage();

@@ -109,18 +109,7 @@ fn map_after_gpu_wrote(s: &Scene) {
 }
 
 fn stores_by_device_address(s: &Scene) {
-    let source = "
-        #extension GL_EXT_buffer_reference : require
-        layout(buffer_reference) writeonly buffer Words { uint words[]; };
-        layout(push_constant) uniform Constants { Words target; uint word; };
-        void main() { target.words[gl_WorkGroupID.x] = word; }";
-    let pipeline = s.compute("store by address", source, &[]);
-    share_page(s, |cmd, range, word| {
-        let address = s.address(range);
-        cmd.bind(pipeline);
-        cmd.push(pipeline, &[address as u32, (address >> 32) as u32, word]);
-        cmd.dispatch(256);
-    });
+    share_page(s, |cmd, range, word| s.store_by_address(cmd, range, word));
 }
 
 /// A linear image and its mapped rows, if this memory type can hold one.

@@ -3,6 +3,7 @@
 mod arguments;
 mod completion;
 mod endings;
+mod idioms;
 mod ignored;
 mod mapping;
 mod process;
@@ -14,6 +15,7 @@ pub const GROUPS: &[&[crate::Scenario]] = &[
     process::SCENARIOS,
     arguments::SCENARIOS,
     ignored::SCENARIOS,
+    idioms::SCENARIOS,
     threads::SCENARIOS,
     endings::SCENARIOS,
 ];

@@ -1,0 +1,33 @@
+//! `leak`: objects that outlive their device.
+
+use ash::vk::Handle;
+
+use crate::scene::Scene;
+use crate::support::{Gpu, ImageDesc};
+
+scenarios! { Pair: leaked_buffer, leaked_memory, leaked_image_view, leaked_semaphore }
+
+/// Makes an object on a device of its own, and destroys the device.
+fn leak<H: Handle>(s: &Scene, create: impl FnOnce(&Gpu) -> H) {
+    let gpu = Gpu::on(s.instance.clone(), &[]);
+    let object = create(&gpu);
+    if s.faulty {
+        gpu.disown(object);
+    }
+}
+
+fn leaked_buffer(s: &Scene) {
+    leak(s, |gpu| gpu.unbound_buffer("victim", 256).handle); // guilty
+}
+
+fn leaked_memory(s: &Scene) {
+    leak(s, |gpu| gpu.buffer("victim", 256).memory); // guilty
+}
+
+fn leaked_image_view(s: &Scene) {
+    leak(s, |gpu| gpu.view(gpu.image("victim", ImageDesc::COLOR))); // guilty
+}
+
+fn leaked_semaphore(s: &Scene) {
+    leak(s, |gpu| gpu.semaphore("victim")); // guilty
+}
