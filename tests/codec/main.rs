@@ -1,0 +1,12 @@
+//! The codec and the container: what is written is read back, and bad bytes are refused.
+
+mod container;
+mod files;
+mod ignored;
+mod layouts;
+mod memory;
+#[path = "../support/peer.rs"]
+mod peer;
+mod random;
+mod round_trip;
+mod views;
