@@ -62,3 +62,39 @@ impl Inflater {
         if written == Some(size) { Ok(plain) } else { Err(Cause::Decompression) }
     }
 }
+
+/// Compresses payloads into one reused buffer.
+pub struct Deflater {
+    codec: Codec,
+    buffer: Vec<u8>,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+}
+
+impl Deflater {
+    /// Negative levels skip entropy coding, and hurry over data that does not compress.
+    const ZSTD_LEVEL: i32 = -4;
+
+    pub fn new(codec: Codec) -> Self {
+        let zstd = zstd::bulk::Compressor::new(Self::ZSTD_LEVEL).ok();
+        Self { codec, buffer: Vec::new(), zstd }
+    }
+
+    /// `None` when the data is to be stored as it is.
+    pub fn compress(&mut self, plain: &[u8]) -> Option<&[u8]> {
+        self.buffer.clear();
+        match self.codec {
+            Codec::None => return None,
+            Codec::Lz4 => self.buffer = lz4_flex::block::compress(plain),
+            Codec::Zlib => {
+                let mut encoder =
+                    flate2::bufread::ZlibEncoder::new(plain, flate2::Compression::fast());
+                encoder.read_to_end(&mut self.buffer).ok()?;
+            }
+            Codec::Zstd => {
+                self.buffer.reserve(zstd::zstd_safe::compress_bound(plain.len()));
+                self.zstd.as_mut()?.compress_to_buffer(plain, &mut self.buffer).ok()?;
+            }
+        }
+        Some(&self.buffer)
+    }
+}

@@ -7,7 +7,7 @@ mod reader;
 pub mod write;
 
 pub use block::{Block, FillMemory, Marker, Meta, MetaKind};
-pub use compression::{Codec, Inflater, Payload};
+pub use compression::{Codec, Deflater, Inflater, Payload};
 pub use reader::{CaptureReader, Cursor, Entry, Header};
 
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! Appends headers and blocks to a buffer.
 
-use super::{BLOCK_HEADER_SIZE, BlockType, CODEC_OPTION, Codec, MAGIC, MetaKind};
+use super::block::{take_u32, take_u64};
+use super::{BLOCK_HEADER_SIZE, BlockType, CODEC_OPTION, Codec, Deflater, MAGIC, MetaKind};
 
 /// What precedes a call's payload: block header, call id and thread.
 pub const CALL_HEADER_SIZE: usize = BLOCK_HEADER_SIZE + 12;
@@ -57,28 +58,33 @@ pub fn annotation(out: &mut Vec<u8>, label: &str, json: &[u8]) {
     out.extend_from_slice(json);
 }
 
-/// The part of a plain call or fill block that may be compressed.
-pub fn compressible_part(block: &[u8]) -> Option<&[u8]> {
-    let word = |at: usize| block.get(at..)?.first_chunk().copied().map(u32::from_le_bytes);
-    match (word(8)?, MetaKind(word(12)?)) {
-        (BlockType::CALL, _) => block.get(CALL_HEADER_SIZE..),
-        (BlockType::META, MetaKind::FILL_MEMORY) => block.get(FILL_HEADER_SIZE..),
-        _ => None,
-    }
+/// The wire id, thread and payload of a plain call block, which may be cut short.
+pub fn split_call(block: &[u8]) -> Option<(u32, u64, &[u8])> {
+    let mut body = block.get(BLOCK_HEADER_SIZE..)?;
+    Some((take_u32(&mut body).ok()?, take_u64(&mut body).ok()?, body))
 }
 
-/// Appends `block` with its [`compressible_part`], of `plain_size` bytes, replaced by `compressed`.
-pub fn compressed_block(out: &mut Vec<u8>, block: &[u8], plain_size: usize, compressed: &[u8]) {
-    let fields = &block[BLOCK_HEADER_SIZE..block.len() - plain_size];
-    let is_call = block[8..12] == BlockType::CALL.to_le_bytes();
-    // A fill states its plain size already.
-    let plain_size = &(plain_size as u64).to_le_bytes()[..if is_call { 8 } else { 0 }];
-    let block_type =
-        BlockType::COMPRESSED | if is_call { BlockType::CALL } else { BlockType::META };
-    out.extend_from_slice(
-        &((fields.len() + plain_size.len() + compressed.len()) as u64).to_le_bytes(),
-    );
-    for part in [&block_type.to_le_bytes(), fields, plain_size, compressed] {
-        out.extend_from_slice(part);
+/// Appends a plain block, compressed if it is a call or a fill and that makes it smaller.
+pub fn compressed(out: &mut Vec<u8>, block: &[u8], deflater: &mut Deflater) {
+    let word = |at: usize| take_u32(&mut block.get(at..)?).ok();
+    // A call gains a field for its plain size; a fill states it already.
+    let (block_type, header_size, gained) = match (word(8), word(12).map(MetaKind)) {
+        (Some(BlockType::CALL), _) => (BlockType::CALL, CALL_HEADER_SIZE, 8),
+        (Some(BlockType::META), Some(MetaKind::FILL_MEMORY)) => {
+            (BlockType::META, FILL_HEADER_SIZE, 0)
+        }
+        _ => return out.extend_from_slice(block),
+    };
+    let (header, plain) = block.split_at(header_size.min(block.len()));
+    match deflater.compress(plain).filter(|packed| packed.len() + gained < plain.len()) {
+        None => out.extend_from_slice(block),
+        Some(packed) => {
+            let fields = &header[BLOCK_HEADER_SIZE..];
+            out.extend_from_slice(&((fields.len() + gained + packed.len()) as u64).to_le_bytes());
+            out.extend_from_slice(&(block_type | BlockType::COMPRESSED).to_le_bytes());
+            out.extend_from_slice(fields);
+            out.extend_from_slice(&(plain.len() as u64).to_le_bytes()[..gained]);
+            out.extend_from_slice(packed);
+        }
     }
 }

@@ -46,14 +46,24 @@ pub trait Objects {
     fn id(&self, ty: HandleType, raw: u64) -> Id;
     /// The id of a handle that the driver returned. `raw` is not null.
     fn returned_id(&self, ty: HandleType, raw: u64) -> Id;
-    fn template(&self, template: Id) -> Option<Arc<[TemplateEntry]>>;
-    fn subpass(&self, render_pass: Id, subpass: u32) -> Option<Attachments>;
-    fn image(&self, image: Id) -> Option<ImageShape>;
+    fn template(&self, _template: Id) -> Option<Arc<[TemplateEntry]>> {
+        None
+    }
+    fn subpass(&self, _render_pass: Id, _subpass: u32) -> Option<Attachments> {
+        None
+    }
+    fn image(&self, _image: Id) -> Option<ImageShape> {
+        None
+    }
     /// Whether the call's command buffer is a secondary one.
-    fn is_secondary(&self) -> bool;
-    fn is_readable(&self, address: *const u8, size: usize) -> bool;
+    fn is_secondary(&self) -> bool {
+        false
+    }
+    fn is_readable(&self, _address: *const u8, _size: usize) -> bool {
+        true
+    }
     /// Notes a chained struct that the format does not have.
-    fn unrecorded(&self, s_type: u32);
+    fn unrecorded(&self, _s_type: u32) {}
 }
 
 /// Whether a call's output parameters hold anything yet.
@@ -201,7 +211,12 @@ impl<'a> Encoder<'a> {
         self.met_inner_output
     }
 
-    /// Appends a call's parameters from position `first` on, up to but excluding `end`.
+    /// The size of the output so far.
+    pub fn written(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Appends those of a call's parameters that are at `positions`.
     ///
     /// # Safety
     /// `arguments` holds a valid call's arguments, one to a slot.

@@ -1,0 +1,371 @@
+//! Handle values to ids, readable from any thread without a lock.
+//!
+//! Handles are not wrapped, so every call looks its handles up here. A destroyed object stays in the
+//! table until the driver reuses its value or many others have died, so that a late use is recorded
+//! with the dead id. Slots never move except in a rebuild, which readers detect by a version.
+
+use crate::codec::Id;
+use crate::schema::HandleType;
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, fence};
+
+const FIRST_CAPACITY: usize = 1024;
+/// How many of the most recently destroyed objects survive a rebuild.
+const TOMBSTONES: u64 = 16 << 10;
+
+/// A handle value means something only within its type and, for most types, its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    raw: u64,
+    /// The scope, then the type in the low byte.
+    kind: u64,
+}
+
+impl Key {
+    /// `raw` is not 0.
+    #[inline]
+    pub fn new(scope: u32, ty: HandleType, raw: u64) -> Self {
+        Self { raw, kind: u64::from(scope) << 8 | u64::from(ty.0) }
+    }
+
+    #[inline]
+    fn home(self, capacity: usize) -> usize {
+        let mixed = (self.raw ^ self.kind.rotate_right(16)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> 32) as usize & (capacity - 1)
+    }
+}
+
+/// What takes objects with it when it ends, with no call that names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// An instance or a device.
+    Scope(u32),
+    /// A pool or a swapchain.
+    Object(Id),
+}
+
+#[derive(Default)]
+struct Slot {
+    /// 0 while the slot is free. It is stored last.
+    raw: AtomicU64,
+    kind: AtomicU64,
+    id: AtomicU64,
+    /// Free for the caller's use.
+    note: AtomicU32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub id: Id,
+    pub note: u32,
+}
+
+/// What only writers need to know about a slot.
+#[derive(Clone, Copy)]
+struct Life {
+    owner: Owner,
+    /// How many deaths there had been with this one.
+    died: Option<u64>,
+}
+
+#[derive(Default)]
+struct Books {
+    lives: Vec<Option<Life>>,
+    occupied: usize,
+    last_id: u64,
+    deaths: u64,
+    /// For each owner that ended or was reset: the last id that it took with it, and when.
+    ended: FxHashMap<Owner, (Id, u64)>,
+    /// Later objects for which the driver returned a value that was still in use.
+    duplicates: FxHashMap<Key, Vec<Id>>,
+}
+
+impl Books {
+    fn death(&self, life: Life, key: Key, id: Id) -> Option<u64> {
+        let taken_by = |owner| self.ended.get(&owner).filter(|end| id <= end.0).map(|end| end.1);
+        let scope = Owner::Scope((key.kind >> 8) as u32);
+        life.died.or_else(|| taken_by(life.owner)).or_else(|| taken_by(scope))
+    }
+}
+
+#[derive(Default)]
+pub struct HandleTable {
+    /// Each is twice the one before. Outgrown ones stay, since a reader may still be in them.
+    arrays: [OnceCell<Box<[Slot]>>; 22],
+    current: AtomicUsize,
+    /// Odd during a rebuild.
+    version: AtomicU64,
+    books: Separate<Mutex<Books>>,
+}
+
+/// Keeps what writers change off the cache lines that every call reads.
+#[derive(Default)]
+#[repr(align(128))]
+struct Separate<T>(T);
+
+/// The slot that holds `key`, or else the free one where it would go.
+#[inline]
+fn probe(slots: &[Slot], key: Key) -> Result<usize, usize> {
+    let mut at = key.home(slots.len());
+    loop {
+        match slots[at].raw.load(Acquire) {
+            0 => return Err(at),
+            raw if raw == key.raw && slots[at].kind.load(Relaxed) == key.kind => return Ok(at),
+            _ => at = (at + 1) & (slots.len() - 1),
+        }
+    }
+}
+
+impl Slot {
+    fn set(&self, key: Key, found: Found) {
+        self.kind.store(key.kind, Relaxed);
+        self.id.store(found.id.0, Relaxed);
+        self.note.store(found.note, Relaxed);
+        self.raw.store(key.raw, Release);
+    }
+
+    #[inline]
+    fn found(&self) -> Found {
+        Found { id: Id(self.id.load(Relaxed)), note: self.note.load(Relaxed) }
+    }
+}
+
+impl HandleTable {
+    #[inline]
+    fn slots(&self) -> &[Slot] {
+        let level = self.current.load(Acquire);
+        self.arrays[level]
+            .get_or_init(|| (0..FIRST_CAPACITY << level).map(|_| Slot::default()).collect())
+    }
+
+    /// The object, living or lately dead, that has this value.
+    #[inline]
+    pub fn find(&self, key: Key) -> Option<Found> {
+        let version = self.version.load(Acquire);
+        let found = self.find_unchecked(key);
+        fence(Acquire);
+        if version.is_multiple_of(2) && self.version.load(Relaxed) == version {
+            return found;
+        }
+        self.find_after_rebuild(key)
+    }
+
+    #[inline]
+    fn find_unchecked(&self, key: Key) -> Option<Found> {
+        let slots = self.slots();
+        probe(slots, key).ok().map(|at| slots[at].found())
+    }
+
+    #[cold]
+    fn find_after_rebuild(&self, key: Key) -> Option<Found> {
+        let _books = self.books.0.lock();
+        self.find_unchecked(key)
+    }
+
+    pub fn set_note(&self, key: Key, note: u32) {
+        let _books = self.books.0.lock();
+        let slots = self.slots();
+        if let Ok(at) = probe(slots, key) {
+            slots[at].note.store(note, Relaxed);
+        }
+    }
+
+    /// Gives a new object its id. If a living one has the same value, calls go on naming that one,
+    /// and the new id is the first to be destroyed.
+    pub fn create(&self, key: Key, owner: Owner, note: u32) -> Id {
+        let books = &mut *self.books.0.lock();
+        books.last_id += 1;
+        let id = Id(books.last_id);
+        // A pool's objects are never shared: an equal value means that the old one has gone.
+        if matches!(owner, Owner::Scope(_)) && self.living(books, key, owner).is_some() {
+            books.duplicates.entry(key).or_default().push(id);
+        } else {
+            self.put(books, key, owner, Found { id, note });
+        }
+        id
+    }
+
+    /// The id of a queue, a swapchain image or the like, which it gets when it is first returned.
+    pub fn retrieve(&self, key: Key, owner: Owner) -> Id {
+        let books = &mut *self.books.0.lock();
+        self.living(books, key, owner).unwrap_or_else(|| {
+            books.last_id += 1;
+            let id = Id(books.last_id);
+            self.put(books, key, owner, Found { id, note: 0 });
+            id
+        })
+    }
+
+    /// Ends an object. The note is 0 unless this ends the value's last use.
+    pub fn destroy(&self, key: Key) -> Option<Found> {
+        let books = &mut *self.books.0.lock();
+        if let Some(id) = books.duplicates.get_mut(&key).and_then(Vec::pop) {
+            books.duplicates.retain(|_, ids| !ids.is_empty());
+            return Some(Found { id, note: 0 });
+        }
+        let slots = self.slots();
+        let at = probe(slots, key).ok()?;
+        let found = slots[at].found();
+        slots[at].note.store(0, Relaxed);
+        books.deaths += 1;
+        books.lives[at].as_mut()?.died.get_or_insert(books.deaths);
+        Some(found)
+    }
+
+    /// Ends every object that `owner` has now.
+    pub fn end_children(&self, owner: Owner) {
+        let books = &mut *self.books.0.lock();
+        books.deaths += 1;
+        books.ended.insert(owner, (Id(books.last_id), books.deaths));
+        if books.ended.len() > self.slots().len() / 4 {
+            self.rebuild(books);
+        }
+    }
+
+    fn living(&self, books: &Books, key: Key, owner: Owner) -> Option<Id> {
+        let slots = self.slots();
+        let at = probe(slots, key).ok()?;
+        let (life, id) = (books.lives[at]?, slots[at].found().id);
+        (life.owner == owner && books.death(life, key, id).is_none()).then_some(id)
+    }
+
+    fn put(&self, books: &mut Books, key: Key, owner: Owner, found: Found) {
+        if books.occupied * 2 >= books.lives.len() {
+            self.rebuild(books);
+        }
+        let slots = self.slots();
+        let at = probe(slots, key).unwrap_or_else(|free| {
+            books.occupied += 1;
+            free
+        });
+        slots[at].set(key, found);
+        books.lives[at] = Some(Life { owner, died: None });
+    }
+
+    /// Forgets the long dead, and grows if the rest would still crowd the table.
+    fn rebuild(&self, books: &mut Books) {
+        let old = self.slots();
+        let mut kept: Vec<(Key, Found, Life)> = Vec::with_capacity(books.occupied);
+        for (slot, life) in old.iter().zip(&books.lives) {
+            let Some(life) = *life else { continue };
+            let key = Key { raw: slot.raw.load(Relaxed), kind: slot.kind.load(Relaxed) };
+            kept.push((
+                key,
+                slot.found(),
+                Life { died: books.death(life, key, slot.found().id), ..life },
+            ));
+        }
+        // The living first, then the dead from the latest on.
+        kept.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.2.died.unwrap_or(u64::MAX)));
+        kept.truncate(kept.partition_point(|entry| entry.2.died.is_none()) + TOMBSTONES as usize);
+        self.version.fetch_add(1, Relaxed);
+        fence(Release);
+        if kept.len() * 3 > old.len() {
+            self.current.fetch_add(1, Release);
+        } else {
+            old.iter().for_each(|slot| slot.raw.store(0, Relaxed));
+        }
+        let slots = self.slots();
+        books.lives = vec![None; slots.len()];
+        books.occupied = kept.len();
+        books.ended.clear();
+        for (key, found, life) in kept {
+            let (Ok(at) | Err(at)) = probe(slots, key);
+            slots[at].set(key, found);
+            books.lives[at] = Some(life);
+        }
+        self.version.fetch_add(1, Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashMap;
+
+    const DEVICE: Owner = Owner::Scope(1);
+
+    fn key(raw: u64) -> Key {
+        Key::new(1, HandleType::BUFFER, raw)
+    }
+
+    #[test]
+    fn agrees_with_a_map_while_growing_and_forgetting() {
+        let (table, mut random) = (HandleTable::default(), fastrand::Rng::with_seed(1));
+        let mut living: HashMap<u64, Id> = HashMap::new();
+        let mut values = Vec::new();
+        for _ in 0..200_000 {
+            if values.len() < 3000 || random.bool() {
+                let raw = random.u64(1..1 << 20) * 64;
+                living.entry(raw).or_insert_with(|| {
+                    values.push(raw);
+                    table.create(key(raw), DEVICE, 0)
+                });
+            } else {
+                let raw = values.swap_remove(random.usize(..values.len()));
+                let id = living.remove(&raw);
+                assert_eq!(table.destroy(key(raw)).map(|found| found.id), id);
+                assert_eq!(
+                    table.find(key(raw)).map(|found| found.id),
+                    id,
+                    "the dead keep their id"
+                );
+            }
+        }
+        assert!(living.iter().all(|(raw, id)| table.find(key(*raw)).unwrap().id == *id));
+        assert!(table.slots().len() <= 128 << 10);
+    }
+
+    #[test]
+    fn a_value_handed_out_twice_lives_until_its_second_destroy() {
+        let table = HandleTable::default();
+        let (first, second) = (table.create(key(7), DEVICE, 1), table.create(key(7), DEVICE, 1));
+        assert_eq!(table.destroy(key(7)), Some(Found { id: second, note: 0 }));
+        assert_eq!(table.find(key(7)).unwrap().id, first);
+        assert_eq!(table.destroy(key(7)), Some(Found { id: first, note: 1 }));
+        assert!(table.create(key(7), DEVICE, 0) > second);
+        assert!(table.find(key(7)).unwrap().id > second);
+    }
+
+    #[test]
+    fn children_of_reset_pools_do_not_pile_up() {
+        let (table, pool) = (HandleTable::default(), Owner::Object(Id(1)));
+        for raw in 1..300_000 {
+            table.create(key(raw), pool, 0);
+            if raw % 1000 == 0 {
+                table.end_children(pool);
+            }
+        }
+        assert!(table.slots().len() <= 64 << 10);
+        assert!(table.find(key(299_999)).is_some());
+    }
+
+    #[test]
+    fn a_retrieved_handle_keeps_its_id_until_its_owner_ends() {
+        let (table, swapchain) = (HandleTable::default(), Owner::Object(Id(1)));
+        let id = table.retrieve(key(5), swapchain);
+        assert_eq!(table.retrieve(key(5), swapchain), id);
+        table.end_children(swapchain);
+        assert_ne!(table.retrieve(key(5), swapchain), id);
+    }
+
+    #[test]
+    fn readers_never_miss_a_living_handle_during_rebuilds() {
+        let table = HandleTable::default();
+        let id = table.create(key(u64::MAX), DEVICE, 0);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| {
+                for raw in 1..150_000 {
+                    table.create(key(raw), DEVICE, 0);
+                    table.destroy(key(raw));
+                }
+            });
+            while !writer.is_finished() {
+                assert_eq!(table.find(key(u64::MAX)).unwrap().id, id);
+            }
+        });
+    }
+}

@@ -1,0 +1,408 @@
+//! One allocation's bookkeeping: who may be writing which bytes, and so what a scan may send.
+//!
+//! Bytes are *contested* while pending work may write them, or while an opaque resource lives in
+//! them. Of those only the host's changes are sent; other bytes of a dirty page may be sent as they are.
+
+use super::mapping::{Mapping, PageState, Side, append};
+use super::watch::Watcher;
+use super::{Memory, Sink};
+use crate::audit::{DeviceUse, Work};
+use crate::codec::Id;
+use crate::format::annotation::Annotation;
+use rangemap::RangeSet;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// The most that one fill block holds.
+const FILL_SIZE: usize = 256 << 10;
+/// Equal bytes between two changes are sent too if that is cheaper than another fill block.
+const FILL_BRIDGE: usize = 64;
+/// No `nonCoherentAtomSize` is larger.
+const LARGEST_ATOM: usize = 256;
+/// How many unflushed ranges of an allocation are reported at one submit.
+const UNFLUSHED_LIMIT: usize = 64;
+
+struct Pending {
+    work: Work,
+    bytes: Range<usize>,
+    kind: DeviceUse,
+}
+
+pub struct Allocation {
+    id: Id,
+    pub memory: Memory,
+    mapping: Option<Mapping>,
+    /// What the application has mapped now.
+    mapped: Option<Range<usize>>,
+    writes: Vec<Pending>,
+    reads: Vec<Pending>,
+    /// What the device may have written before there was a mapping.
+    written_unseen: RangeSet<usize>,
+    opaque: FxHashMap<Id, Vec<Range<usize>>>,
+    /// The union of `opaque`; `None` when that has to be worked out again.
+    opaque_bytes: Option<RangeSet<usize>>,
+    unflushed: RangeSet<usize>,
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
+    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|both| !both.is_empty())
+}
+
+impl Allocation {
+    pub fn new(id: Id, memory: Memory) -> Self {
+        // SAFETY: imported memory stays valid until the allocation is freed.
+        let imported = |address| unsafe { Mapping::direct(address, memory.size, true) };
+        let mapping = memory.host_pointer.and_then(imported);
+        let (writes, reads, written_unseen, opaque, unflushed) = Default::default();
+        Self {
+            id,
+            memory,
+            mapping,
+            mapped: None,
+            writes,
+            reads,
+            written_unseen,
+            opaque,
+            opaque_bytes: None,
+            unflushed,
+        }
+    }
+
+    fn clip(&self, bytes: &Range<usize>) -> Option<Range<usize>> {
+        overlap(bytes, &(0..self.memory.size))
+    }
+
+    /// The part of `bytes` whose host side can be read now.
+    fn reachable(&self, bytes: &Range<usize>) -> Option<Range<usize>> {
+        match &self.mapped {
+            Some(mapped) if !self.is_shadowed() => overlap(bytes, mapped),
+            _ if self.is_shadowed() || self.memory.host_pointer.is_some() => self.clip(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn is_shadowed(&self) -> bool {
+        self.mapping.as_ref().is_some_and(Mapping::is_shadowed)
+    }
+
+    pub fn has_pending_results(&self) -> bool {
+        self.is_shadowed() && !self.writes.is_empty()
+    }
+
+    pub fn map_shadow(
+        &mut self,
+        bytes: Range<usize>,
+        map_whole: impl FnOnce() -> Option<usize>,
+        watcher: &Watcher,
+    ) -> Option<usize> {
+        if self.mapping.is_none() && !self.memory.shared {
+            // SAFETY: that is what `map_whole` does.
+            let mut mapping = unsafe {
+                Mapping::shadowed(map_whole, self.memory.size, self.memory.cached, watcher)?
+            };
+            self.opaque.values().flatten().for_each(|bytes| mapping.mark_twinned(bytes));
+            for written in std::mem::take(&mut self.written_unseen) {
+                let pages = mapping.widen(&written);
+                self.memory.cache.iter().for_each(|cache| cache.invalidate(pages.clone()));
+                mapping.take_device_changes(pages.clone(), usize::MAX);
+                mapping.mark_twinned(&pages);
+                mapping.set_synced(&pages, true);
+            }
+            self.mapping = Some(mapping);
+        }
+        let host = self.mapping.as_ref().filter(|mapping| mapping.is_shadowed())?.host();
+        self.mapped = self.clip(&bytes);
+        Some(host + bytes.start)
+    }
+
+    pub fn drop_shadow(&mut self) -> bool {
+        self.mapping.take_if(|mapping| mapping.is_shadowed()).is_some()
+    }
+
+    pub fn map_direct(&mut self, bytes: Range<usize>, address: usize) {
+        let base = address.wrapping_sub(bytes.start);
+        // SAFETY: `reachable` keeps every access inside what is mapped.
+        unsafe {
+            match &mut self.mapping {
+                _ if self.memory.host_pointer.is_some() => {}
+                Some(mapping) => mapping.rebase(base),
+                None => self.mapping = Mapping::direct(base, self.memory.size, self.memory.cached),
+            }
+        }
+        self.mapped = self.clip(&bytes);
+        // The state is kept by the page, and the rest of an edge page was out of reach.
+        if let (Some(mapping), Some(mapped)) = (&mut self.mapping, &self.mapped) {
+            for edge in [mapped.start..mapped.start + 1, mapped.end - 1..mapped.end] {
+                mapping.set_synced(&edge, false);
+            }
+        }
+    }
+
+    pub fn unmap(&mut self) {
+        self.mapped = None;
+    }
+
+    /// The contested bytes among `bytes`.
+    fn contested(&mut self, bytes: &Range<usize>) -> RangeSet<usize> {
+        let opaque = self
+            .opaque_bytes
+            .get_or_insert_with(|| self.opaque.values().flatten().cloned().collect());
+        // Writing back a cache line would carry stale neighbours onto the device's results.
+        let atom = if self.memory.cache.is_some() { LARGEST_ATOM } else { 1 };
+        (self.writes.iter().map(|write| &write.bytes).chain(opaque.overlapping(bytes)))
+            .filter_map(|range| {
+                overlap(&(range.start / atom * atom..range.end.next_multiple_of(atom)), bytes)
+            })
+            .collect()
+    }
+
+    /// Sends what the host has written in and around `bytes` to the device and the capture.
+    pub fn scan(&mut self, bytes: Range<usize>, watcher: Option<&Watcher>, sink: &mut dyn Sink) {
+        let Some((bytes, mapping)) = self.reachable(&bytes).zip(self.mapping.as_mut()) else {
+            return;
+        };
+        let suspects = mapping.take_suspects(bytes, watcher);
+        let parts: Vec<_> = suspects.into_iter().flat_map(|run| mapping.split(run)).collect();
+        self.report_changed_reads(&parts, sink);
+        self.send(parts, false, sink);
+    }
+
+    /// Sends the host's side of each part. With `twinned`, each has a twin afterwards.
+    fn send(&mut self, parts: Vec<(Range<usize>, PageState)>, twinned: bool, sink: &mut dyn Sink) {
+        let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return };
+        let span = first.0.start..last.0.end;
+        let is_coherent = self.memory.cache.is_none();
+        let twinned =
+            twinned || !is_coherent || !self.mapping.as_ref().is_some_and(Mapping::is_watched);
+        let needs_contest = twinned || parts.iter().any(|part| part.1.has_twin);
+        let contested = if needs_contest { self.contested(&span) } else { RangeSet::new() };
+        let mut runs = Vec::new();
+        for (part, state) in parts {
+            let Some(mapping) = &mut self.mapping else { return };
+            mapping.set_synced(&part, true);
+            if !state.has_twin && !twinned {
+                self.emit(Side::Host, std::slice::from_ref(&part), sink);
+                continue;
+            }
+            mapping.mark_twinned(&part);
+            let (mut exact, mut whole) = (Vec::new(), Vec::new());
+            for free in contested.gaps(&part) {
+                match (is_coherent, state.synced && state.has_twin) {
+                    (true, true) => mapping.take_host_changes(free, FILL_BRIDGE, &mut exact),
+                    (true, false) => {
+                        mapping.copy_host_to_twin(free.clone());
+                        whole.push(free);
+                    }
+                    (false, synced) => {
+                        mapping.take_host_changes(free.clone(), 1, &mut exact);
+                        whole.extend((!synced).then_some(free));
+                    }
+                }
+            }
+            // Through the driver's own pointer, the host's changes cannot be told from the device's.
+            if mapping.is_shadowed() {
+                for bytes in contested.overlapping(&part).filter_map(|bytes| overlap(bytes, &part))
+                {
+                    mapping.take_host_changes(bytes, 1, &mut exact);
+                }
+                if !is_coherent {
+                    self.unflushed.extend(exact.iter().cloned());
+                }
+            }
+            exact.append(&mut whole);
+            exact.sort_unstable_by_key(|run| (run.start, std::cmp::Reverse(run.end)));
+            for run in exact {
+                if runs.last().is_none_or(|last: &Range<usize>| last.end <= run.start) {
+                    append(&mut runs, run);
+                } else if let Some(last) = runs.last_mut() {
+                    last.end = last.end.max(run.end);
+                }
+            }
+        }
+        self.emit(Side::Twin, &runs, sink);
+    }
+
+    /// Copies sorted runs to the device and the capture.
+    fn emit(&self, side: Side, runs: &[Range<usize>], sink: &mut dyn Sink) {
+        let Some(mapping) = &self.mapping else { return };
+        let recorded =
+            self.mapped.clone().or(self.memory.host_pointer.map(|_| 0..self.memory.size));
+        // A changed number often keeps a byte or two; a block for each piece would be absurd.
+        for group in runs.chunk_by(|a, b| b.start - a.end < 4) {
+            let span = group[0].start..group[group.len() - 1].end;
+            if group.len() > 1 {
+                group.iter().for_each(|run| mapping.write_device(side, run.clone()));
+            }
+            for start in span.clone().step_by(FILL_SIZE) {
+                let piece = start..(start + FILL_SIZE).min(span.end);
+                if group.len() == 1 {
+                    mapping.write_device(side, piece.clone());
+                }
+                if let Some(piece) =
+                    recorded.as_ref().and_then(|recorded| overlap(&piece, recorded))
+                {
+                    let mapped_at = self.mapped.as_ref().map(|mapped| mapped.start);
+                    sink.fill(self.id, mapped_at, piece.start, mapping.bytes(side, piece));
+                }
+            }
+            if let Some(cache) = self.memory.cache.as_ref().filter(|_| mapping.is_shadowed()) {
+                cache.flush(mapping.widen(&span));
+            }
+        }
+    }
+
+    /// Says where the host has changed bytes that pending work reads. `parts` is sorted.
+    fn report_changed_reads(&mut self, parts: &[(Range<usize>, PageState)], sink: &mut dyn Sink) {
+        if self.reads.is_empty() || parts.is_empty() || !self.is_shadowed() {
+            return;
+        }
+        let Some(mapping) = &self.mapping else { return };
+        for read in &self.reads {
+            let first = parts.partition_point(|part| part.0.end <= read.bytes.start);
+            let mut touched = parts[first..]
+                .iter()
+                .map_while(|(part, state)| Some((overlap(part, &read.bytes)?, *state)));
+            if let Some(bytes) =
+                touched.find_map(|(bytes, state)| mapping.host_changed(bytes, state))
+            {
+                let (offset, size) = (bytes.start as u64, bytes.len() as u64);
+                sink.annotate(Annotation::HostWrite { memory: self.id.0, offset, size });
+            }
+        }
+    }
+
+    /// From the first to the last byte that pending work reads.
+    pub fn pending_reads(&self) -> Option<Range<usize>> {
+        let reads = self.reads.iter().map(|read| read.bytes.clone()).filter(|_| self.is_shadowed());
+        reads.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
+    pub fn note_flushed(&mut self, bytes: Range<usize>) {
+        if !bytes.is_empty() {
+            self.unflushed.remove(bytes);
+        }
+    }
+
+    pub fn report_unflushed(&self, sink: &mut dyn Sink) {
+        for bytes in self.unflushed.iter().take(UNFLUSHED_LIMIT) {
+            let (offset, size) = (bytes.start as u64, bytes.len() as u64);
+            sink.annotate(Annotation::Unflushed { memory: self.id.0, offset, size });
+        }
+    }
+
+    /// Notes an access of submitted work, and says whether it is that work's first here.
+    pub fn start(
+        &mut self,
+        work: Work,
+        bytes: Range<usize>,
+        kind: DeviceUse,
+        sink: &mut dyn Sink,
+    ) -> bool {
+        let Some(bytes) = self.clip(&bytes) else { return false };
+        let is_first = [&self.reads, &self.writes]
+            .iter()
+            .all(|list| list.last().is_none_or(|last| last.work != work));
+        if kind == DeviceUse::Reads {
+            self.reads.push(Pending { work, bytes, kind });
+            return is_first;
+        }
+        match &mut self.mapping {
+            None => self.written_unseen.insert(bytes.clone()),
+            Some(mapping) if mapping.is_shadowed() && !mapping.all_twinned_and_synced(&bytes) => {
+                // Until all three sides of a page are equal, a difference says nothing.
+                let mut parts = mapping.split(mapping.widen(&bytes));
+                for (part, _) in parts.iter().filter(|part| part.1.synced && !part.1.has_twin) {
+                    mapping.copy_device_to_twin(part.clone());
+                    mapping.mark_twinned(part);
+                }
+                parts.retain(|part| !part.1.synced);
+                self.send(parts, true, sink);
+            }
+            Some(_) => {}
+        }
+        self.writes.push(Pending { work, bytes, kind });
+        is_first
+    }
+
+    /// Brings the shadow up to date with the pending writes that `wanted` picks.
+    pub fn refresh(&mut self, wanted: impl Fn(Work, &Range<usize>) -> bool) {
+        let Some(mapping) = self.mapping.as_mut().filter(|mapping| mapping.is_shadowed()) else {
+            return;
+        };
+        // The host has no say in bytes that are all overwritten, so those may cross in bulk.
+        for (kind, bridge) in [(DeviceUse::Overwrites, usize::MAX), (DeviceUse::MayWrite, 1)] {
+            let picked = self
+                .writes
+                .iter()
+                .filter(|write| write.kind == kind && wanted(write.work, &write.bytes));
+            let mut ranges: Vec<_> = picked.map(|write| write.bytes.clone()).collect();
+            ranges.sort_unstable_by_key(|bytes| (bytes.start, bytes.end));
+            ranges.dedup();
+            for bytes in ranges {
+                self.memory.cache.iter().for_each(|cache| cache.invalidate(mapping.widen(&bytes)));
+                mapping.take_device_changes(bytes, bridge);
+            }
+        }
+    }
+
+    pub fn finish(&mut self, finished: &[Work], sink: &mut dyn Sink) {
+        self.reads.retain(|read| !finished.contains(&read.work));
+        let done: Vec<_> =
+            self.writes.extract_if(.., |write| finished.contains(&write.work)).collect();
+        if self.is_shadowed() {
+            return;
+        }
+        // The twin must learn the results now, or a host write that undoes them would not show.
+        for write in done {
+            let reachable = self.reachable(&write.bytes).filter(|bytes| *bytes == write.bytes);
+            let Some(mapping) = &mut self.mapping else { return };
+            match reachable {
+                Some(bytes) if write.kind == DeviceUse::Overwrites => {
+                    mapping.copy_host_to_twin(bytes)
+                }
+                Some(bytes) => {
+                    let mut parts = mapping.split(bytes);
+                    parts.retain(|part| part.1.synced);
+                    self.send(parts, true, sink);
+                }
+                None => mapping.set_synced(&write.bytes, false),
+            }
+        }
+    }
+
+    pub fn finish_reads(&mut self) {
+        self.reads.clear();
+    }
+
+    pub fn bind_opaque(
+        &mut self,
+        resource: Id,
+        bytes: Range<usize>,
+        watcher: Option<&Watcher>,
+        sink: &mut dyn Sink,
+    ) {
+        let Some(bytes) = self.clip(&bytes) else { return };
+        if self.is_shadowed() {
+            self.scan(bytes.clone(), watcher, sink);
+        }
+        if let Some(mapping) = self.mapping.as_mut().filter(|mapping| mapping.is_shadowed()) {
+            // A page that was never written equals its twin already: both are zero.
+            for (part, state) in mapping.split(mapping.widen(&bytes)) {
+                if state.synced && !state.has_twin {
+                    mapping.copy_device_to_twin(part);
+                }
+            }
+            mapping.mark_twinned(&bytes);
+        }
+        self.opaque_bytes.iter_mut().for_each(|all| all.insert(bytes.clone()));
+        self.opaque.entry(resource).or_default().push(bytes);
+    }
+
+    pub fn unbind_opaque(&mut self, resource: Id) {
+        self.opaque_bytes = None;
+        for bytes in self.opaque.remove(&resource).unwrap_or_default() {
+            // The device holds the resource's bytes there, whatever the twin says.
+            self.mapping.iter_mut().for_each(|mapping| mapping.set_synced(&bytes, false));
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Everything between an encoded call and a finished file.
+//!
+//! ```text
+//! thread -> Producer -> ring -+
+//! thread -> Producer -> ring -+-> Writer -> X.gfxr
+//! mapped memory -> fills  ----+
+//! ```
+//!
+//! The rings are files in `X.gfxr.spool`, so what a killed process had recorded is still there, and
+//! [`recover`] runs the same writer over them.
+
+pub mod findings_file;
+pub mod handles;
+pub mod memory;
+pub mod output;
+pub mod receipt;
+mod ring;
+mod spool;
+pub mod stack;
+mod stream;
+mod writer;
+
+pub use ring::Kind;
+pub use spool::{Liveness, discard_spool, liveness};
+pub use stream::{Order, Producer, Stream, spawn_quietly};
+pub use writer::{Recovery, recover};

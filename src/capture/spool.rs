@@ -1,0 +1,192 @@
+//! The folder beside a capture that holds its rings until the capture is complete.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `control` | The last checkpoint. The recording process keeps it locked |
+//! | `ring-N` | One ring |
+//! | `spill-N` | One record that was too large for a ring |
+
+use super::output::create_private;
+use super::ring::{self, Ring};
+use crate::format::Codec;
+use memmap2::MmapRaw;
+use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock};
+use rustix::process::{Resource, getrlimit};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Changes with the layout of the control file or of a ring.
+const VERSION: u64 = 1;
+
+#[repr(C)]
+struct Control {
+    version: AtomicU64,
+    codec: AtomicU64,
+    /// Its lowest bit says which of the two saved states counts, here and in every ring.
+    checkpoints: AtomicU64,
+    capture_size: [AtomicU64; 2],
+}
+
+pub struct Spool {
+    folder: PathBuf,
+    control: MmapRaw,
+    files: AtomicU64,
+    /// Holds the lock, which ends with the process and is not inherited by a fork.
+    _lock: File,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    Complete,
+    /// Another process is writing it.
+    InUse,
+    /// Its process ended without completing it.
+    Abandoned,
+}
+
+fn folder_of(capture: &Path) -> PathBuf {
+    capture.with_added_extension("spool")
+}
+
+/// Not for a capture of this process: closing a file drops the process's lock on it.
+pub fn liveness(capture: &Path) -> Liveness {
+    let folder = folder_of(capture);
+    match lock(&folder.join("control")) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Liveness::InUse,
+        _ if folder.exists() => Liveness::Abandoned,
+        _ => Liveness::Complete,
+    }
+}
+
+/// Removes the spool that a dead process left beside a capture which is being replaced.
+pub fn discard_spool(capture: &Path) {
+    if liveness(capture) == Liveness::Abandoned {
+        let _ = remove(capture);
+    }
+}
+
+fn lock(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).write(true).open(path)?;
+    fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
+    Ok(file)
+}
+
+/// Writing past the limit would raise SIGXFSZ on the application's thread.
+fn check_size_limit(size: u64) -> io::Result<()> {
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if size > limit => Err(io::ErrorKind::FileTooLarge.into()),
+        _ => Ok(()),
+    }
+}
+
+/// A file with its blocks reserved: a full disk must be an error here, not SIGBUS later.
+fn create_reserved(path: &Path, size: u64) -> io::Result<File> {
+    check_size_limit(size)?;
+    let mut file = create_private(path)?;
+    match fallocate(&file, FallocateFlags::empty(), 0, size) {
+        Err(rustix::io::Errno::OPNOTSUPP) => file.write_all(&vec![0; size as usize])?,
+        other => other?,
+    }
+    Ok(file)
+}
+
+impl Spool {
+    /// Fails with `AlreadyExists` if there is one: making the folder is what claims the capture.
+    pub fn create(capture: &Path, codec: Codec) -> io::Result<Self> {
+        let folder = folder_of(capture);
+        fs::DirBuilder::new().mode(0o700).create(&folder)?;
+        let path = folder.join("control");
+        let made = create_reserved(&path, size_of::<Control>() as u64).map(drop);
+        let spool =
+            made.and_then(|()| Self::lock(folder)).inspect_err(|_| drop(remove(capture)))?;
+        spool.control().codec.store(codec as u64, Relaxed);
+        spool.control().version.store(VERSION, Release);
+        Ok(spool)
+    }
+
+    /// Takes over an abandoned spool.
+    pub fn open(capture: &Path) -> io::Result<Self> {
+        let spool = Self::lock(folder_of(capture))?;
+        match spool.control().version.load(Acquire) {
+            0 | VERSION => Ok(spool),
+            _ => Err(io::Error::other("another release of vkwitness recorded it")),
+        }
+    }
+
+    fn lock(folder: PathBuf) -> io::Result<Self> {
+        let file = lock(&folder.join("control"))?;
+        let control = MmapRaw::map_raw(&file)?;
+        if control.len() < size_of::<Control>() {
+            return Err(io::Error::new(io::ErrorKind::NotFound, "the control file is empty"));
+        }
+        Ok(Self { folder, control, files: AtomicU64::new(0), _lock: file })
+    }
+
+    fn control(&self) -> &Control {
+        // SAFETY: the mapping is page-aligned and large enough, and a `Control` is all atomics.
+        unsafe { &*self.control.as_ptr().cast() }
+    }
+
+    pub fn codec(&self) -> Codec {
+        Codec::from_number(self.control().codec.load(Relaxed) as u32).unwrap_or(Codec::None)
+    }
+
+    /// Which saved state counts, and the size that the capture had then.
+    pub fn checkpoint(&self) -> (usize, u64) {
+        let current = self.control().checkpoints.load(Acquire) as usize & 1;
+        (current, self.control().capture_size[current].load(Acquire))
+    }
+
+    /// Switches to the other saved state, which every ring must hold by now.
+    pub fn commit(&self, capture_size: u64) {
+        self.control().capture_size[self.checkpoint().0 ^ 1].store(capture_size, Release);
+        self.control().checkpoints.fetch_add(1, Release);
+    }
+
+    fn next_name(&self, prefix: &str) -> String {
+        format!("{prefix}-{}", self.files.fetch_add(1, Relaxed))
+    }
+
+    pub fn add_ring(&self, capacity: usize) -> io::Result<Ring> {
+        let path = self.folder.join(self.next_name("ring"));
+        Ring::map(&create_reserved(&path, (ring::HEADER_SIZE + capacity) as u64)?)
+    }
+
+    /// The rings on disk. One that was still being made holds no records and is left out.
+    pub fn rings(&self) -> io::Result<Vec<Ring>> {
+        let mut rings = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(b"ring-") {
+                rings
+                    .extend(Ring::map(&File::options().read(true).write(true).open(entry.path())?));
+            }
+        }
+        Ok(rings)
+    }
+
+    /// Stores a large record, and returns the number that stands for it in a ring.
+    pub fn spill(&self, first: &[u8], second: &[u8]) -> io::Result<u64> {
+        check_size_limit((first.len() + second.len()) as u64)?;
+        let number = self.files.fetch_add(1, Relaxed);
+        let mut file = create_private(&self.spill_path(number))?;
+        file.write_all(first)?;
+        file.write_all(second)?;
+        Ok(number)
+    }
+
+    pub fn spill_path(&self, number: u64) -> PathBuf {
+        self.folder.join(format!("spill-{number}"))
+    }
+}
+
+/// Removes a capture's spool. The control file goes first, so a spool without one is finished with.
+pub fn remove(capture: &Path) -> io::Result<()> {
+    let folder = folder_of(capture);
+    let _ = fs::remove_file(folder.join("control"));
+    fs::remove_dir_all(folder)
+}

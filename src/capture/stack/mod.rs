@@ -1,0 +1,197 @@
+//! The exact call stack of every call, at a few nanoseconds a frame.
+//!
+//! Each thread keeps a tree of the stacks that it has seen, innermost frame at the root. A node
+//! remembers how to step out of its frame, so walking a known stack is a load and a comparison per
+//! frame, and the node where the walk ends identifies the whole stack.
+
+mod module;
+
+use crate::finding::Frame;
+use crate::format::annotation::StackId;
+use module::Step;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+pub use module::unload_count;
+
+/// Frames of the application that are kept: enough to get out of an engine's helpers.
+const DEPTH: u8 = 10;
+/// Bounds the tree of a program whose stacks never repeat. It then starts again.
+const MAX_NODES: usize = 1 << 15;
+
+/// Where a function is, and what is needed to find its caller.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pc: usize,
+    sp: usize,
+    fp: usize,
+}
+
+impl Registers {
+    /// Those of the function that this is inlined into, which must still be running when they are used.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (pc, sp, fp);
+        // SAFETY: it only copies registers. Without `nostack`, it runs after the function's prologue.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("mov {}, rbp", "mov {}, rsp", "lea {}, [rip]", out(reg) fp, out(reg) sp, out(reg) pc);
+        }
+        // SAFETY: as above.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            std::arch::asm!("mov {}, x29", "mov {}, sp", "adr {}, .", out(reg) fp, out(reg) sp, out(reg) pc, out("lr") _);
+        }
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        {
+            (pc, sp, fp) = (0, 0, 0);
+        }
+        Self { pc, sp, fp }
+    }
+}
+
+struct Node {
+    address: usize,
+    /// `None` where the walk ends.
+    step: Option<Step>,
+    /// The caller that was met last, as its address and node.
+    last_caller: (usize, u32),
+    callee: u32,
+    /// Frames of the application up to here.
+    depth: u8,
+    id: Option<StackId>,
+}
+
+/// A stack that the thread has seen.
+#[derive(Clone, Copy)]
+pub struct Stack(u32);
+
+pub struct Unwinder {
+    /// The first is a root that stands for no frame.
+    nodes: Vec<Node>,
+    callers: FxHashMap<(u32, usize), u32>,
+    /// The thread's own stack. Nothing else is read, whatever the unwind tables say.
+    bounds: Range<usize>,
+}
+
+impl Unwinder {
+    /// For the calling thread only.
+    pub fn for_this_thread() -> Self {
+        let mut unwinder =
+            Self { nodes: Vec::new(), callers: FxHashMap::default(), bounds: stack_bounds() };
+        unwinder.forget();
+        unwinder
+    }
+
+    /// Drops everything known, as is needed when a library was unloaded.
+    pub fn forget(&mut self) {
+        self.callers.clear();
+        self.nodes.clear();
+        let last_caller = (usize::MAX, 0);
+        self.nodes.push(Node {
+            address: 0,
+            step: None,
+            last_caller,
+            callee: 0,
+            depth: 0,
+            id: None,
+        });
+    }
+
+    #[inline]
+    pub fn walk(&mut self, Registers { pc, mut sp, mut fp }: Registers) -> Stack {
+        if self.nodes.len() >= MAX_NODES {
+            self.forget();
+        }
+        let is_own_stack = self.bounds.contains(&sp);
+        let mut at = self.caller(0, pc);
+        while let Some(step) = self.nodes[at as usize].step {
+            let frame = if step.from_fp { fp } else { sp }.wrapping_add(step.size as usize);
+            // A fiber's stack has no known end, so there the walk stops at the application's first
+            // frame: the tables of the layers and the loader can be trusted.
+            let is_sound = match is_own_stack {
+                true => frame <= self.bounds.end,
+                false => self.nodes[at as usize].depth == 0,
+            };
+            if !is_sound || frame < sp.wrapping_add(step.reach as usize) {
+                break;
+            }
+            // SAFETY: the slots lie between `sp` and `frame`, in this thread's live stack.
+            let slot =
+                |below: u32| unsafe { ((frame - below as usize) as *const usize).read_volatile() };
+            if step.saved_fp != 0 {
+                fp = slot(step.saved_fp);
+            }
+            sp = frame;
+            at = self.caller(at, slot(step.return_address) & module::ADDRESS_BITS);
+        }
+        Stack(at)
+    }
+
+    #[inline(always)]
+    fn caller(&mut self, callee: u32, address: usize) -> u32 {
+        let last = self.nodes[callee as usize].last_caller;
+        if last.0 == address {
+            return last.1;
+        }
+        let caller = match self.callers.get(&(callee, address)) {
+            Some(known) => *known,
+            None => self.add(callee, address),
+        };
+        self.nodes[callee as usize].last_caller = (address, caller);
+        caller
+    }
+
+    #[cold]
+    fn add(&mut self, callee: u32, address: usize) -> u32 {
+        let (step, is_plumbing) = module::step_out_of(address);
+        let inner = self.nodes[callee as usize].depth;
+        let depth = inner + u8::from(inner > 0 || !is_plumbing);
+        let step = step.filter(|_| depth < DEPTH);
+        self.nodes.push(Node {
+            address,
+            step,
+            last_caller: (usize::MAX, 0),
+            callee,
+            depth,
+            id: None,
+        });
+        let node = self.nodes.len() as u32 - 1;
+        self.callers.insert((callee, address), node);
+        node
+    }
+
+    #[inline]
+    pub fn id(&self, stack: Stack) -> Option<StackId> {
+        self.nodes[stack.0 as usize].id
+    }
+
+    pub fn set_id(&mut self, stack: Stack, id: StackId) {
+        self.nodes[stack.0 as usize].id = Some(id);
+    }
+
+    /// The application's frames, innermost first. The stack must be the current one, so that its
+    /// modules are still loaded.
+    pub fn frames(&self, stack: Stack) -> Vec<Frame> {
+        let node = |at: u32| Some(&self.nodes[at as usize]).filter(|node| node.depth > 0);
+        let outermost_first = std::iter::successors(node(stack.0), |outer| node(outer.callee));
+        let mut frames: Vec<Frame> =
+            outermost_first.filter_map(|node| module::describe(node.address)).collect();
+        frames.reverse();
+        frames
+    }
+}
+
+fn stack_bounds() -> Range<usize> {
+    // SAFETY: the attributes are used only once they are initialised, and destroyed after.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) != 0 {
+            return 0..0;
+        }
+        let (mut start, mut size) = (std::ptr::null_mut(), 0);
+        libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+        libc::pthread_attr_destroy(&mut attributes);
+        start as usize..start as usize + size
+    }
+}
