@@ -1,11 +1,15 @@
 //! vkwitness: a Vulkan layer that captures and audits in one run, and the tools that read its files.
 
 pub mod audit;
+pub mod capture;
 #[cfg(feature = "tools")]
 pub mod cli;
 pub mod codec;
 pub mod finding;
 pub mod format;
+pub mod layer;
+mod log;
 #[cfg(feature = "tools")]
 pub mod query;
 pub mod schema;
+pub mod settings;

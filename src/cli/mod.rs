@@ -5,6 +5,8 @@
 mod audit;
 mod options;
 mod output;
+mod recover;
+mod run;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -23,12 +25,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Audit(audit::Args),
+    Recover(recover::Args),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
         Command::Audit(args) => audit::run(args),
+        Command::Recover(args) => recover::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));

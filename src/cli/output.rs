@@ -28,6 +28,10 @@ pub fn wants_color(stream: &impl RawStream) -> bool {
     AutoStream::choice(stream) != ColorChoice::Never
 }
 
+pub fn note(text: impl Display) {
+    message("note", text);
+}
+
 pub fn warning(text: impl Display) {
     message("warning", text);
 }

@@ -1,0 +1,224 @@
+//! Starts a program under the layer, and completes its files however it ends.
+
+mod child;
+mod library;
+
+use super::options::{FailOn, SourceArgs};
+use super::{output, recover};
+use crate::capture::receipt::{self, Receipt};
+use crate::capture::{self, Liveness, findings_file, output as files};
+use crate::finding::Finding;
+use crate::finding::text::{Escaped, Renderer};
+use crate::format::{Codec, write};
+use crate::layer::manifest;
+use crate::settings::{Settings, variable_for};
+use anyhow::{Context, anyhow, bail};
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+/// Runs a program, recording a capture and auditing it
+///
+/// The program keeps its input, output and exit status. When it has ended, in whatever way, the
+/// findings and a summary are shown on stderr.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The capture to write, or replace; findings go beside it [default: PROGRAM_TIMESTAMP.gfxr]
+    #[arg(short, long, value_name = "X.gfxr")]
+    output: Option<PathBuf>,
+    /// Only audit: write findings, but no capture
+    #[arg(long, conflicts_with = "no_audit")]
+    no_capture: bool,
+    /// Only capture
+    #[arg(long)]
+    no_audit: bool,
+    /// The least severe finding that turns the program's success into exit status 1
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = FailOn::Never)]
+    fail_on: FailOn,
+    /// Sets one of the layer's settings
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Args {
+    /// What the command line sets, as keys and values.
+    fn assignments(&self) -> anyhow::Result<Vec<(&str, &str)>> {
+        let flags = [(self.no_capture, ("capture", "false")), (self.no_audit, ("audit", "false"))];
+        let pairs = self.set.iter().map(|pair| {
+            pair.split_once('=').with_context(|| format!("--set {pair}: expected KEY=VALUE"))
+        });
+        pairs.chain(flags.into_iter().filter(|flag| flag.0).map(|flag| Ok(flag.1))).collect()
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut command = Command::new(&args.program[0]);
+    command.args(&args.program[1..]);
+    let (mut settings, _) = Settings::load(Vec::new());
+    for (key, value) in args.assignments()? {
+        settings.set(key, value).map_err(|problem| anyhow!("--set: {problem}"))?;
+        command.env(variable_for(key), value);
+    }
+    let renderer = Renderer {
+        color: output::wants_color(&std::io::stderr()),
+        sources: args.source.folders()?,
+    };
+    let capture = choose_path(args.output.as_deref(), &settings, args.program[0].as_ref())?;
+    let folder = tempfile::Builder::new()
+        .prefix("vkwitness-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    enable_layer(&mut command, folder.path())?;
+    command
+        .env(variable_for("capture_file"), &capture)
+        .env(variable_for("capture_file_timestamp"), "false");
+
+    let status = child::run(&mut command)
+        .with_context(|| format!("cannot run {}", args.program[0].display()))?;
+
+    let receipts = receipt::read_all(folder.path());
+    let mut text = String::new();
+    if receipts.is_empty() {
+        write_empty(&capture, &settings)
+            .with_context(|| format!("cannot write {}", capture.display()))?;
+        text += "vkwitness: no Vulkan instance was seen, so nothing was recorded or audited. The program \
+                 may not use Vulkan, may load its driver without the loader, or the layer may be disabled.\n";
+    }
+    let (mut has_failing_finding, mut is_incomplete) = (false, false);
+    for receipt in &receipts {
+        match conclude(receipt, &settings, &args.source, &renderer, &mut text) {
+            Ok(findings) => has_failing_finding |= args.fail_on.is_met(&findings),
+            Err(error) => {
+                output::error(format_args!("{error:#}"));
+                is_incomplete = true;
+            }
+        }
+    }
+    let _ = std::io::stderr().write_all(text.as_bytes());
+    Ok(ExitCode::from(match status {
+        0 if has_failing_finding => 1,
+        0 if is_incomplete => super::EXIT_BAD_INPUT,
+        status => status,
+    }))
+}
+
+/// The capture's absolute path, once it is clear that it can be written.
+fn choose_path(
+    asked: Option<&Path>,
+    settings: &Settings,
+    program: &Path,
+) -> anyhow::Result<PathBuf> {
+    let path = match (asked, &settings.capture_file) {
+        (Some(path), _) => path.into(),
+        (None, Some(path)) if !settings.capture_file_timestamp => path.clone(),
+        (None, Some(path)) => files::first_free(&files::with_timestamp(path)),
+        (None, None) => files::first_free(&files::default_path(program)),
+    };
+    let check = || -> anyhow::Result<PathBuf> {
+        let path = std::path::absolute(&path)?;
+        if path.to_str().is_none() {
+            bail!("the path is not valid UTF-8");
+        }
+        if capture::liveness(&path) == Liveness::InUse {
+            bail!("another program is being recorded there");
+        }
+        for file in [&path, &files::findings_path(&path)].into_iter().filter(|file| file.exists()) {
+            if !std::fs::File::options().write(true).open(file)?.metadata()?.is_file() {
+                bail!("it is not a regular file");
+            }
+        }
+        tempfile::tempfile_in(path.parent().unwrap_or(&path))?;
+        Ok(path)
+    };
+    check().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Makes every loader find and enable our layer, ahead of any installed copy.
+fn enable_layer(command: &mut Command, folder: &Path) -> anyhow::Result<()> {
+    manifest::write(folder, &library::locate(folder)?)
+        .context("cannot write the layer's manifests")?;
+    let current = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
+    let joined = |parts: [Option<OsString>; 2]| {
+        parts.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"))
+    };
+    // Of two layers with one name, older loaders take the last and newer ones the first.
+    let data = current("XDG_DATA_DIRS").unwrap_or("/usr/local/share:/usr/share".into());
+    let search = Some("VK_IMPLICIT_LAYER_PATH")
+        .filter(|name| current(name).is_some())
+        .unwrap_or("VK_ADD_IMPLICIT_LAYER_PATH");
+    command
+        .env("VKWITNESS", "1")
+        .env(receipt::FOLDER_VARIABLE, folder)
+        .env("XDG_DATA_DIRS", joined([Some(data), Some(folder.into())]))
+        .env(
+            search,
+            joined([Some(folder.join(manifest::IMPLICIT_FOLDER).into()), current(search)]),
+        );
+    Ok(())
+}
+
+/// Scripts can count on both files even when nothing was recorded.
+fn write_empty(capture: &Path, settings: &Settings) -> std::io::Result<()> {
+    if settings.capture {
+        let mut header = Vec::new();
+        write::file_header(&mut header, Codec::None);
+        capture::discard_spool(capture);
+        files::replace(capture, &header)?;
+    }
+    files::replace(&files::findings_path(capture), &[]).map(drop)
+}
+
+/// Completes one recording, adds its findings and summary to `text`, and returns the findings.
+fn conclude(
+    receipt: &Receipt,
+    settings: &Settings,
+    source: &SourceArgs,
+    renderer: &Renderer,
+    text: &mut String,
+) -> anyhow::Result<Vec<Finding>> {
+    let path = receipt.findings.as_ref().context("a recording's files could not be written")?;
+    if !receipt.finished && is_running(receipt) {
+        *text += &format!(
+            "vkwitness: process {} still runs, and will complete {} itself\n",
+            receipt.process,
+            shown(path)
+        );
+        return Ok(findings_file::read(path)?);
+    }
+    let (mut findings, coverage) = match receipt.capture.as_ref().filter(|_| !receipt.finished) {
+        Some(capture) => recover::complete(capture, settings.audit)?,
+        None => (findings_file::read(path).with_context(|| shown(path))?, receipt.coverage.clone()),
+    };
+    source.symbolizer().resolve(&mut findings);
+    findings_file::write(path, &findings).with_context(|| shown(path))?;
+    findings.iter().for_each(|finding| *text += &format!("{}\n", renderer.finding(finding)));
+    let written: Vec<_> = receipt.capture.iter().chain([path]).map(|path| shown(path)).collect();
+    *text += &format!("vkwitness: wrote {}\n", written.join(" and "));
+    *text += &if settings.audit {
+        renderer.summary(&findings, &coverage)
+    } else {
+        "vkwitness: the audit was off\n".into()
+    };
+    Ok(findings)
+}
+
+/// A launcher may leave the real program running.
+fn is_running(receipt: &Receipt) -> bool {
+    let process = rustix::process::Pid::from_raw(receipt.process as i32);
+    match &receipt.capture {
+        Some(capture) => capture::liveness(capture) == Liveness::InUse,
+        None => process.is_some_and(|process| rustix::process::test_kill_process(process).is_ok()),
+    }
+}
+
+fn shown(path: &Path) -> String {
+    let relative = env::current_dir().ok().and_then(|folder| path.strip_prefix(folder).ok());
+    Escaped(&relative.unwrap_or(path).to_string_lossy()).to_string()
+}

@@ -1,0 +1,150 @@
+//! What particular commands need besides being recorded. A call meets these in order:
+//!
+//! | Hook | When |
+//! |---|---|
+//! | [`before`] | under the lock, before the driver |
+//! | [`call_down`] | in place of the driver |
+//! | [`birth`] | before the handles that it returned are encoded |
+//! | [`before_block`], [`after_block`] | under the lock, around the block of a call that succeeded |
+//! | [`after_return`] | when everything is recorded |
+
+mod completion;
+mod extensions;
+mod holdback;
+mod memory;
+mod messengers;
+mod metadata;
+mod objects;
+
+pub use completion::{completion, is_news};
+pub use extensions::{chained_settings, enumerate_device_extensions};
+pub use messengers::{Messengers, send_to_messengers};
+pub use objects::birth;
+
+use super::arguments::{Forward, Invocation};
+use super::lookup::Lookup;
+use super::pen::Ordered;
+use super::route::Route;
+use super::{loader, session};
+use crate::schema::{Lifecycle, Op, vk};
+use ash::vk as c;
+
+/// What the hooks keep for each device.
+pub struct Device {
+    memory_types: c::PhysicalDeviceMemoryProperties,
+    held: holdback::Held,
+}
+
+impl Device {
+    pub unsafe fn of(instance: &Route, physical: c::PhysicalDevice) -> Self {
+        // SAFETY: the module's contract.
+        let (properties, memory_types) = unsafe { metadata::properties(instance, physical) };
+        Self {
+            memory_types,
+            held: holdback::Held::new(properties.limits.max_sampler_allocation_count),
+        }
+    }
+}
+
+/// Whether a call that is numbered after the driver needs [`before`] all the same.
+pub fn acts_before(op: Op) -> bool {
+    matches!(
+        op,
+        Op::FlushMappedMemoryRanges
+            | Op::CopyMemoryToImage
+            | Op::CopyImageToMemory
+            | Op::CopyImageToImage
+    )
+}
+
+pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
+    // SAFETY: the module's contract.
+    unsafe {
+        memory::before(call, lookup, ordered);
+        objects::before(call, lookup);
+    }
+}
+
+/// With `may_hold`, the call destroys an object whose destruction may be held back.
+pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u64 {
+    // SAFETY: the module's contract; replaced arguments are as valid as the application's.
+    unsafe {
+        let next = call.route.next(call.command);
+        let down = || forward(next, call.slots.as_ptr());
+        let held = call
+            .route
+            .device()
+            .filter(|_| call.route.live_session().is_some())
+            .map(|device| &device.held);
+        if held.is_some_and(|held| held.takes(call, may_hold)) {
+            return 0;
+        }
+        let result = match call.op() {
+            Op::CreateDevice => return loader::create_device(call).as_raw() as u32 as u64,
+            Op::DestroyDevice | Op::DestroyInstance => {
+                call.route.unregister();
+                return down();
+            }
+            Op::MapMemory | Op::MapMemory2 => return memory::map(call, forward),
+            Op::UnmapMemory | Op::UnmapMemory2 if memory::stays_mapped(call) => return 0,
+            // Deferred pipelines would get their handles when no call is there to see them.
+            Op::CreateRayTracingPipelinesKHR if call.slots[1] != 0 => {
+                let mut slots = call.slots.to_vec();
+                slots[1] = 0;
+                let result = forward(next, slots.as_ptr());
+                return if result == 0 { vk::OPERATION_NOT_DEFERRED_KHR as u64 } else { result };
+            }
+            _ => down(),
+        };
+        let is_short = matches!(
+            result as i32,
+            vk::ERROR_OUT_OF_HOST_MEMORY
+                | vk::ERROR_OUT_OF_DEVICE_MEMORY
+                | vk::ERROR_TOO_MANY_OBJECTS
+        );
+        // Of the calls that fail, only those that create one object leave nothing behind.
+        let may_retry = call.command.lifecycle == Lifecycle::Creates
+            && is_short
+            && !call.command.name.contains("Pipelines");
+        if may_retry && held.is_some_and(|held| held.drain(call.route)) { down() } else { result }
+    }
+}
+
+/// With `reveals`, the call has shown the application that work may be complete.
+pub unsafe fn before_block(
+    call: Invocation,
+    lookup: &Lookup,
+    reveals: bool,
+    ordered: &mut Ordered,
+) {
+    if reveals && ordered.session.settings.audit {
+        ordered.memory(|memory, sink| memory.scan_pending_reads(sink));
+    }
+    // SAFETY: the module's contract.
+    unsafe { metadata::before_block(call, lookup, ordered) };
+}
+
+pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
+    // SAFETY: the module's contract.
+    unsafe {
+        objects::after(call, lookup);
+        memory::after(call, lookup, ordered);
+        metadata::after_block(call, lookup, ordered);
+        completion::after_block(call, lookup, ordered);
+        extensions::after_block(call, ordered);
+        messengers::after(call);
+    }
+}
+
+pub unsafe fn after_return(call: Invocation) {
+    match call.op() {
+        Op::DestroyInstance => {
+            _ = session::contain(|| call.route.live_session().map(|session| session.leave()))
+        }
+        Op::DestroyDebugUtilsMessengerEXT => messengers::remove(call),
+        Op::QueueSubmit | Op::QueueSubmit2 if call.route.live_session().is_some() => {
+            objects::watch_for_unloads()
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,110 @@
+//! The path of every call. No lock is held, and nothing is borrowed, while it is in the driver.
+
+use super::arguments::{Forward, Invocation};
+use super::hooks;
+use super::recorder::{Entered, Recorder};
+use super::route::{self, Route};
+use super::thread;
+use crate::capture::stack::Registers;
+use crate::schema::{Command, vk};
+use std::sync::Arc;
+
+/// What a call returns when its handle belongs to no instance or device that we know.
+const NO_ROUTE: u64 = vk::ERROR_INITIALIZATION_FAILED as u32 as u64;
+
+/// A `vkCmd*` call.
+#[inline(never)]
+pub unsafe fn intercept_recorded(
+    command: &'static Command,
+    slots: &mut [u64],
+    forward: Forward,
+) -> u64 {
+    let here = Registers::here();
+    // SAFETY: the module's contract; the first argument is always dispatchable.
+    unsafe {
+        let key = route::key_of(slots[0]);
+        let recorded = thread::with(|thread| {
+            let (route, recorder) = thread.enter(key)?;
+            let call = Invocation { command, slots, route };
+            let has_news = recorder.is_some_and(|recorder| recorder.record_command(call, here));
+            Some((route.next(command), has_news))
+        });
+        let next = match recorded.flatten() {
+            Some((next, false)) => next,
+            _ => {
+                let Some(route) = route::find(key) else { return NO_ROUTE };
+                tell_application(&route);
+                route.next(command)
+            }
+        };
+        forward(next, slots.as_ptr())
+    }
+}
+
+/// Any other call.
+#[inline(never)]
+pub unsafe fn intercept(command: &'static Command, slots: &mut [u64], forward: Forward) -> u64 {
+    let here = Registers::here();
+    // The loader's own functions accept a null instance or device to destroy; so must we.
+    if slots[0] == 0 {
+        return NO_ROUTE;
+    }
+    // SAFETY: the module's contract; the first argument is always dispatchable.
+    unsafe {
+        let key = route::key_of(slots[0]);
+        let begun = thread::with(|thread| {
+            let (route, recorder) = thread.enter(key)?;
+            let call = Invocation { command, slots, route };
+            Some((route.clone(), recorder.map(|recorder| recorder.enter(call, here))))
+        });
+        let Some((route, entered)) = begun.flatten().or_else(|| Some((route::find(key)?, None)))
+        else {
+            return NO_ROUTE;
+        };
+        let call = Invocation { command, slots, route: &route };
+        if entered.as_ref().is_some_and(|entered| entered.has_news) {
+            tell_application(&route);
+        }
+        let result =
+            hooks::call_down(call, forward, entered.as_ref().is_some_and(|it| it.may_hold));
+        if let Some(entered) = entered {
+            leave(call, entered, result);
+        }
+        hooks::after_return(call);
+        result
+    }
+}
+
+/// Records a call that has succeeded before there was anything to record it with.
+#[inline(never)]
+pub unsafe fn record_returned(call: Invocation) {
+    let here = Registers::here();
+    // SAFETY: the module's contract.
+    unsafe {
+        if let Some(entered) = with_recorder(call.route, |recorder| recorder.enter(call, here)) {
+            leave(call, entered, 0);
+        }
+    }
+}
+
+unsafe fn leave(call: Invocation, entered: Entered, result: u64) {
+    // SAFETY: the module's contract.
+    if with_recorder(call.route, |recorder| unsafe { recorder.leave(call, entered, result) })
+        == Some(true)
+    {
+        tell_application(call.route);
+    }
+}
+
+fn with_recorder<T>(route: &Route, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    let session: &Arc<_> = route.live_session()?;
+    thread::with(|thread| thread.recorder(session).map(work)).flatten()
+}
+
+/// Hands new findings to the application's messengers, which may call Vulkan themselves.
+#[cold]
+fn tell_application(route: &Route) {
+    for finding in with_recorder(route, Recorder::take_news).unwrap_or_default() {
+        hooks::send_to_messengers(route, &finding);
+    }
+}

@@ -1,0 +1,171 @@
+//! Answers the encoder's questions about one call's objects, and gives new ones their ids.
+
+use super::route::Route;
+use super::session::Session;
+use crate::capture::handles::{Found, Key, Owner};
+use crate::codec::Id;
+use crate::codec::encode::{Attachments, ImageShape, Objects, TemplateEntry};
+use crate::schema::HandleType;
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Bits of a handle's note in the table. Above them is the thread that last recorded into it.
+pub struct Note;
+
+impl Note {
+    /// Its destruction may be held back.
+    pub const MAY_HOLD: u32 = 1;
+    pub const SECONDARY: u32 = 2;
+    pub const THREAD_SHIFT: u32 = 2;
+}
+
+/// What later calls need to know of an object's creation.
+#[derive(Clone)]
+pub enum Fact {
+    Template(Arc<[TemplateEntry]>),
+    RenderPass(Arc<[Attachments]>),
+    Image(ImageFact),
+}
+
+#[derive(Clone, Default)]
+pub struct ImageFact {
+    pub shape: ImageShape,
+    pub is_linear: bool,
+    /// Where a linear image lies in host-visible memory.
+    pub bound: Vec<(Id, Range<u64>)>,
+}
+
+/// How the handles that a call returns are to be entered.
+#[derive(Clone, Copy)]
+pub struct Birth {
+    pub is_new: bool,
+    pub owner: Owner,
+    pub note: u32,
+}
+
+pub struct Lookup<'a> {
+    pub session: &'a Session,
+    route: &'a Route,
+    /// The call's first argument.
+    first: u64,
+    pub birth: Option<Birth>,
+    /// Looking up a handle of this type ends its object.
+    pub ending: Option<HandleType>,
+    /// The latest object that was returned or ended.
+    pub subject: Cell<Option<Found>>,
+    /// The `sType` of a struct that had to be left out.
+    pub unrecorded: Cell<Option<u32>>,
+}
+
+impl<'a> Lookup<'a> {
+    #[inline]
+    pub fn new(session: &'a Session, route: &'a Route, first: u64) -> Self {
+        Self {
+            session,
+            route,
+            first,
+            birth: None,
+            ending: None,
+            subject: Cell::new(None),
+            unrecorded: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    pub fn key(&self, ty: HandleType, raw: u64) -> Key {
+        let scope = match ty {
+            _ if ty.get().dispatchable => 0,
+            HandleType::SURFACE_KHR
+            | HandleType::DISPLAY_KHR
+            | HandleType::DISPLAY_MODE_KHR
+            | HandleType::DEBUG_REPORT_CALLBACK_EXT
+            | HandleType::DEBUG_UTILS_MESSENGER_EXT => self.route.instance().scope,
+            _ => self.route.scope,
+        };
+        Key::new(scope, ty, raw)
+    }
+
+    /// The id of any handle, null included, with no effect on it.
+    #[inline]
+    pub fn find(&self, ty: HandleType, raw: u64) -> Id {
+        self.session.handles.find(self.key(ty, raw)).map_or(Id::NULL, |found| found.id)
+    }
+
+    pub fn fact(&self, id: Id) -> Option<Fact> {
+        self.session.facts.get(&id).map(|fact| fact.clone())
+    }
+}
+
+impl Objects for Lookup<'_> {
+    #[inline]
+    fn id(&self, ty: HandleType, raw: u64) -> Id {
+        if self.ending != Some(ty) {
+            return self.find(ty, raw);
+        }
+        self.subject.set(self.session.handles.destroy(self.key(ty, raw)));
+        self.subject.get().map_or(Id::NULL, |found| found.id)
+    }
+
+    fn returned_id(&self, ty: HandleType, raw: u64) -> Id {
+        let Some(Birth { is_new, owner, note }) = self.birth else { return self.find(ty, raw) };
+        let (handles, key) = (&self.session.handles, self.key(ty, raw));
+        let id =
+            if is_new { handles.create(key, owner, note) } else { handles.retrieve(key, owner) };
+        self.subject.set(Some(Found { id, note }));
+        id
+    }
+
+    fn template(&self, template: Id) -> Option<Arc<[TemplateEntry]>> {
+        let Fact::Template(entries) = self.fact(template)? else { return None };
+        Some(entries)
+    }
+
+    fn subpass(&self, render_pass: Id, subpass: u32) -> Option<Attachments> {
+        let Fact::RenderPass(subpasses) = self.fact(render_pass)? else { return None };
+        subpasses.get(subpass as usize).copied()
+    }
+
+    fn image(&self, image: Id) -> Option<ImageShape> {
+        let Fact::Image(image) = self.fact(image)? else { return None };
+        Some(image.shape)
+    }
+
+    fn is_secondary(&self) -> bool {
+        let found = self.session.handles.find(self.key(HandleType::COMMAND_BUFFER, self.first));
+        found.is_some_and(|found| found.note & Note::SECONDARY != 0)
+    }
+
+    fn is_readable(&self, address: *const u8, size: usize) -> bool {
+        /// No array that is probed is nearly as long in a real program.
+        const LONGEST: usize = 1 << 16;
+        if size > LONGEST {
+            return false;
+        }
+        let mut copy = vec![0u8; size];
+        let local = libc::iovec { iov_base: copy.as_mut_ptr().cast(), iov_len: size };
+        let remote = libc::iovec { iov_base: address.cast_mut().cast(), iov_len: size };
+        // SAFETY: the kernel checks the remote range, and the local one is ours.
+        let read = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
+        // Where a sandbox forbids the call, Vulkan's rules are all that there is to go by.
+        read == size as isize
+            || read < 0 && std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    }
+
+    fn unrecorded(&self, s_type: u32) {
+        self.unrecorded.set(Some(s_type));
+    }
+}
+
+/// For calls that the layer adds to the capture, whose handles are given as ids.
+pub struct IdsAsHandles;
+
+impl Objects for IdsAsHandles {
+    fn id(&self, _: HandleType, raw: u64) -> Id {
+        Id(raw)
+    }
+
+    fn returned_id(&self, _: HandleType, raw: u64) -> Id {
+        Id(raw)
+    }
+}

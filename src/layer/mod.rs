@@ -1,0 +1,37 @@
+//! The Vulkan layer: the only code that the application calls.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `loader` | negotiation, proc addresses, and the chain of layers |
+//! | `route` | for each instance and device, the next layer's functions |
+//! | `intercept` | the path of every call: record, call down, record |
+//! | `recorder`, `lookup` | encoding a call, and its handles |
+//! | `pen` | handing an encoded call to the auditor and the capture |
+//! | `hooks` | what particular commands need besides |
+//! | `session`, `reporter` | one recording, from the first instance to the last |
+//!
+//! # Safety
+//! An `unsafe fn` here needs the arguments of a call that is valid by Vulkan's rules, unless it says
+//! otherwise.
+
+mod arguments;
+mod hooks;
+mod intercept;
+mod loader;
+mod lookup;
+pub mod manifest;
+mod pen;
+mod recorder;
+mod reporter;
+mod route;
+mod session;
+mod thread;
+
+pub const NAME: &str = "VK_LAYER_VKWITNESS_capture";
+
+#[allow(non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod entry_points {
+    use super::intercept::{intercept, intercept_recorded};
+    use crate::schema::{COMMANDS, Command};
+    include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
+}

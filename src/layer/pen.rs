@@ -1,0 +1,346 @@
+//! Hands a thread's encoded calls to the auditor and to the capture, so that both see one stream.
+
+use super::lookup::IdsAsHandles;
+use super::route::Route;
+use super::session::{Sequence, Session};
+use crate::audit::{self, Work};
+use crate::capture::memory::{Sink, Tracker};
+use crate::capture::{Kind, Order, Producer};
+use crate::codec::Id;
+use crate::codec::encode::{Encoder, Outputs};
+use crate::finding::{Finding, Frame, Position};
+use crate::format::annotation::{Annotation, StackId};
+use crate::format::{MetaKind, write};
+use crate::log::log;
+use crate::schema::{self, Command, EnumId, HandleType, Timing, vk};
+use parking_lot::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub struct Pen {
+    /// The capture's number for this thread.
+    pub thread: u32,
+    /// How many calls it has recorded.
+    ordinal: u64,
+    producer: Option<Producer>,
+    context: audit::Context,
+    /// Findings that the application's messengers have yet to get.
+    pub news: Vec<Finding>,
+}
+
+impl Pen {
+    pub fn new(session: &Session) -> Self {
+        Self {
+            thread: session.threads.fetch_add(1, Relaxed) + 1,
+            ordinal: 0,
+            producer: session.stream.as_ref().map(|stream| stream.producer()),
+            context: audit::Context::default(),
+            news: Vec::new(),
+        }
+    }
+
+    /// The call that this thread records next.
+    #[inline(always)]
+    fn next_call<'a>(
+        &self,
+        session: &Session,
+        command: &'static Command,
+        payload: &'a [u8],
+        stack: StackId,
+    ) -> audit::Call<'a> {
+        let position = Position { thread: self.thread, ordinal: self.ordinal };
+        audit::Call {
+            command,
+            payload,
+            position,
+            frame: session.frame.load(Relaxed),
+            index: None,
+            stack,
+        }
+    }
+
+    #[inline(always)]
+    fn audit(
+        &mut self,
+        session: &Session,
+        work: impl FnOnce(&audit::Auditor, &mut audit::Context) -> crate::codec::Result<()>,
+    ) {
+        session.while_auditing(|auditor| work(auditor, &mut self.context));
+        if !self.context.effects.findings.is_empty() {
+            self.report(session);
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, session: &Session) {
+        let found = self.context.effects.findings.drain(..);
+        self.news.extend(found.filter(|finding| session.reporter.report(finding)));
+    }
+
+    #[inline(always)]
+    pub fn audit_enter(
+        &mut self,
+        session: &Session,
+        command: &'static Command,
+        payload: &[u8],
+        stack: StackId,
+    ) {
+        let call = self.next_call(session, command, payload, stack);
+        self.audit(session, |auditor, context| auditor.enter(context, &call));
+    }
+
+    /// Records a call behind everything numbered so far.
+    #[inline(always)]
+    pub fn follow(&mut self, command: &Command, payload: &[u8], stack: StackId) {
+        self.ordinal += 1;
+        if let Some(producer) = &mut self.producer {
+            let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
+            producer.follow(Kind::Call, stack.0, &header, payload);
+        }
+    }
+
+    /// Replaces the end of the payload of this thread's latest call with a result.
+    pub fn amend(&mut self, end: &[u8]) {
+        self.producer.iter_mut().for_each(|producer| producer.follow(Kind::Amendment, 0, &[], end));
+    }
+
+    pub fn enter_driver(&mut self, command: &Command, payload: &[u8]) {
+        let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
+        self.producer.iter_mut().for_each(|producer| producer.enter_driver(&header, payload));
+    }
+
+    pub fn leave_driver(&mut self) {
+        self.producer.iter_mut().for_each(Producer::leave_driver);
+    }
+
+    fn write_call(
+        &mut self,
+        order: &mut Order,
+        kind: Kind,
+        command: &Command,
+        payload: &[u8],
+        stack: StackId,
+    ) {
+        self.ordinal += 1;
+        let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
+        self.producer
+            .iter_mut()
+            .for_each(|producer| producer.number(order, kind, stack.0, &header, payload));
+    }
+
+    fn write_block(&mut self, order: &mut Order, build: impl FnOnce(&mut Vec<u8>)) {
+        if let Some(producer) = &mut self.producer {
+            let mut block = Vec::new();
+            build(&mut block);
+            producer.number(order, Kind::Other, 0, &[], &block);
+        }
+    }
+
+    fn annotate(&mut self, session: &Session, order: &mut Order, annotation: &Annotation) {
+        self.write_block(order, |block| annotation.write(block));
+        self.audit(session, |auditor, context| {
+            auditor.annotate(context, annotation);
+            Ok(())
+        });
+    }
+
+    /// Records a call that the application did not make. Its handles are given as ids.
+    ///
+    /// # Safety
+    /// `slots` holds arguments for `name` that the encoder can read.
+    unsafe fn add_call(&mut self, session: &Session, order: &mut Order, name: &str, slots: &[u64]) {
+        let Some(command) = schema::command_by_name(name) else { return };
+        let mut payload = Vec::new();
+        let mut encoder = Encoder::new(&mut payload, &IdsAsHandles);
+        // SAFETY: the caller's promise.
+        unsafe {
+            encoder.parameters(command.parameters, slots.as_ptr(), 0..slots.len(), Outputs::Filled)
+        };
+        encoder.result(command.result, 0);
+        self.annotate(session, order, &Annotation::Added { thread: self.thread });
+        let call = self.next_call(session, command, &payload, StackId::default());
+        self.audit(session, |auditor, context| {
+            auditor.enter(context, &call)?;
+            if command.timing == Timing::After { auditor.leave(context, &call) } else { Ok(()) }
+        });
+        self.write_call(order, Kind::Call, command, &payload, StackId::default());
+    }
+
+    /// The id of a stack, which is defined in the stream if no thread has met it before.
+    #[cold]
+    pub fn define_stack(&mut self, session: &Session, frames: Vec<Frame>) -> StackId {
+        if frames.is_empty() {
+            return StackId::default();
+        }
+        let Sequence { order, stacks, .. } = &mut *session.sequence.lock();
+        let next = StackId(stacks.len() as u32 + 1);
+        *stacks.entry(frames).or_insert_with_key(|frames| {
+            self.annotate(session, order, &Annotation::Stack { id: next, frames: frames.clone() });
+            next
+        })
+    }
+
+    #[cold]
+    pub fn note_unrecorded_struct(&mut self, session: &Session, s_type: u32) {
+        let name =
+            EnumId::STRUCTURE_TYPE.name_of(s_type).map_or(format!("sType {s_type}"), Into::into);
+        let Sequence { order, unrecorded, .. } = &mut *session.sequence.lock();
+        self.note_unrecorded(session, order, unrecorded, format!("a chained struct, {name}"));
+    }
+
+    fn note_unrecorded(
+        &mut self,
+        session: &Session,
+        order: &mut Order,
+        noted: &mut Vec<String>,
+        what: String,
+    ) {
+        if !noted.contains(&what) {
+            log!(Info, "passed to the driver, but neither recorded nor audited: {what}");
+            noted.push(what.clone());
+            self.annotate(session, order, &Annotation::Unrecorded { what });
+        }
+    }
+}
+
+/// A pen whose thread holds the session's lock, and so decides what comes next in the stream.
+pub struct Ordered<'a> {
+    pub session: &'a Session,
+    pen: &'a mut Pen,
+    route: &'a Route,
+    pub sequence: MutexGuard<'a, Sequence>,
+}
+
+impl<'a> Ordered<'a> {
+    #[inline]
+    pub fn lock(session: &'a Session, pen: &'a mut Pen, route: &'a Route) -> Self {
+        Self { session, pen, route, sequence: session.sequence.lock() }
+    }
+
+    pub fn audit_enter(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
+        self.pen.audit_enter(self.session, command, payload, stack);
+        self.start_work();
+    }
+
+    pub fn audit_leave(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
+        let call = self.pen.next_call(self.session, command, payload, stack);
+        self.pen.audit(self.session, |auditor, context| auditor.leave(context, &call));
+        self.start_work();
+    }
+
+    /// Tells the auditor that the call which this thread recorded last has failed.
+    pub fn audit_failure(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
+        let mut call = self.pen.next_call(self.session, command, payload, stack);
+        call.position.ordinal -= 1;
+        self.pen.audit(self.session, |auditor, context| auditor.leave(context, &call));
+        self.show_results(false);
+    }
+
+    pub fn write(&mut self, kind: Kind, command: &Command, payload: &[u8], stack: StackId) {
+        self.pen.write_call(&mut self.sequence.order, kind, command, payload, stack);
+        if command.ends_frame() {
+            self.session.frame.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// `fields` are those after the thread.
+    pub fn write_meta(&mut self, kind: MetaKind, fields: &[u8]) {
+        let thread = self.pen.thread.into();
+        self.pen.write_block(&mut self.sequence.order, |block| {
+            write::meta(block, kind, thread, fields)
+        });
+    }
+
+    /// # Safety
+    /// `slots` holds arguments for `name` that the encoder can read, with ids for handles.
+    pub unsafe fn add_call(&mut self, name: &str, slots: &[u64]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.pen.add_call(self.session, &mut self.sequence.order, name, slots) };
+    }
+
+    pub fn note_unrecorded(&mut self, what: String) {
+        let Sequence { order, unrecorded, .. } = &mut *self.sequence;
+        self.pen.note_unrecorded(self.session, order, unrecorded, what);
+    }
+
+    /// Whether the latest call showed the application that some work is complete.
+    pub fn saw_work_finish(&self) -> bool {
+        !self.pen.context.effects.finished.is_empty()
+    }
+
+    /// Counts `work`, which the auditor does not know, as complete.
+    pub fn finish_work(&mut self, work: Work) {
+        self.pen.context.effects.finished.push(work);
+    }
+
+    /// Gives `work` the memory tracker, and a place for what it finds.
+    pub fn memory<T>(&mut self, work: impl FnOnce(&mut Tracker, &mut dyn Sink) -> T) -> T {
+        let Sequence { order, memory, fills, .. } = &mut *self.sequence;
+        let sink =
+            &mut Fills { session: self.session, pen: self.pen, route: self.route, order, fills };
+        if !self.session.is_auditing() {
+            memory.go_blind(sink);
+        }
+        work(memory, sink)
+    }
+
+    fn start_work(&mut self) {
+        if !self.pen.context.effects.started.is_empty() {
+            let mut started = std::mem::take(&mut self.pen.context.effects.started);
+            self.memory(|memory, sink| memory.start(started.drain(..), sink));
+            self.pen.context.effects.started = started;
+        } else if !self.session.is_auditing() {
+            self.memory(|_, _| {});
+        }
+    }
+
+    /// Lets the host see the results of finished work; with `revealed`, of whatever may have finished.
+    pub fn show_results(&mut self, revealed: bool) {
+        if revealed || self.saw_work_finish() {
+            let mut finished = std::mem::take(&mut self.pen.context.effects.finished);
+            self.memory(|memory, sink| memory.refresh(&finished, sink));
+            finished.clear();
+            self.pen.context.effects.finished = finished;
+        }
+    }
+}
+
+struct Fills<'a> {
+    session: &'a Session,
+    pen: &'a mut Pen,
+    route: &'a Route,
+    order: &'a mut Order,
+    fills: &'a mut Option<Producer>,
+}
+
+impl Sink for Fills<'_> {
+    fn fill(&mut self, memory: Id, mapped_at: Option<usize>, offset: usize, bytes: &[u8]) {
+        let Some(stream) = &self.session.stream else { return };
+        let Some(mapped_at) = mapped_at else {
+            // Imported memory is written without being mapped, but replay fills only mapped memory.
+            let lookup = super::lookup::Lookup::new(self.session, self.route, 0);
+            let device = lookup.find(HandleType::DEVICE, self.route.handle as u64).0;
+            let address = bytes.as_ptr().wrapping_sub(offset);
+            let map =
+                [device, memory.0, 0, vk::WHOLE_SIZE, 0, (&raw const address) as usize as u64];
+            // SAFETY: the one pointer leads to a pointer.
+            unsafe { self.pen.add_call(self.session, self.order, "vkMapMemory", &map) };
+            self.fill(memory, Some(0), offset, bytes);
+            // SAFETY: there is no pointer.
+            return unsafe {
+                self.pen.add_call(self.session, self.order, "vkUnmapMemory", &map[..2])
+            };
+        };
+        let header = write::fill_header(
+            self.pen.thread.into(),
+            memory.0,
+            (offset - mapped_at) as u64,
+            bytes.len(),
+        );
+        let producer = self.fills.get_or_insert_with(|| stream.bulk_producer());
+        producer.number(self.order, Kind::Other, 0, &header, bytes);
+    }
+
+    fn annotate(&mut self, annotation: Annotation) {
+        self.pen.annotate(self.session, self.order, &annotation);
+    }
+}

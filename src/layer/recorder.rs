@@ -1,0 +1,274 @@
+//! One thread's part in a session: it encodes each call, has it audited, and appends it to its ring.
+
+use super::arguments::Invocation;
+use super::hooks;
+use super::lookup::{Lookup, Note};
+use super::pen::{Ordered, Pen};
+use super::session::Session;
+use crate::capture::Kind;
+use crate::capture::stack::{self, Registers, Unwinder};
+use crate::codec::encode::{Encoder, Outputs};
+use crate::finding::Finding;
+use crate::format::annotation::StackId;
+use crate::schema::{HandleType, Lifecycle, Op, Timing, Type};
+use std::sync::Arc;
+
+/// A payload buffer that grew past this is given back, so that one huge call costs nothing later.
+const KEPT_BUFFER: usize = 1 << 20;
+
+pub struct Recorder {
+    pub session: Arc<Session>,
+    pen: Pen,
+    unwinder: Unwinder,
+    unloads: u64,
+    payload: Vec<u8>,
+}
+
+/// A call that is on its way to the driver.
+#[derive(Default)]
+pub struct Entered {
+    /// There are findings for the application's messengers.
+    pub has_news: bool,
+    /// It destroys an object whose destruction may be held back.
+    pub may_hold: bool,
+    /// `None` if the session no longer records.
+    inputs: Option<Inputs>,
+}
+
+struct Inputs {
+    payload: Vec<u8>,
+    /// The parameters that the driver cannot change, and their bytes in `payload`.
+    settled: (usize, usize),
+    stack: StackId,
+}
+
+impl Recorder {
+    pub fn new(session: Arc<Session>) -> Self {
+        let (pen, unwinder) = (Pen::new(&session), Unwinder::for_this_thread());
+        Self { session, pen, unwinder, unloads: stack::unload_count(), payload: Vec::new() }
+    }
+
+    pub fn forget_unloaded_code(&mut self) {
+        if self.session.is_in_own_process()
+            && std::mem::replace(&mut self.unloads, stack::unload_count()) != self.unloads
+        {
+            self.unwinder.forget();
+        }
+    }
+
+    pub fn take_news(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.pen.news)
+    }
+
+    /// Records a `vkCmd*` call, and says whether it led to a finding.
+    #[inline(always)]
+    pub unsafe fn record_command(&mut self, call: Invocation, here: Registers) -> bool {
+        let Self { session, pen, unwinder, payload, .. } = self;
+        session.while_recording(|| {
+            let stack = stack_id(session, pen, unwinder, here);
+            let lookup = Lookup::new(session, call.route, call.slots[0]);
+            payload.clear();
+            let all = 0..call.slots.len();
+            // SAFETY: the module's contract.
+            unsafe {
+                Encoder::new(payload, &lookup).parameters(
+                    call.command.parameters,
+                    call.slots.as_ptr(),
+                    all,
+                    Outputs::Filled,
+                )
+            };
+            note_unrecorded(pen, &lookup);
+            // Records of two threads are in order only if one of them is numbered.
+            if changes_thread(&lookup, call, pen.thread) || call.op() == Op::CmdExecuteCommands {
+                let mut ordered = Ordered::lock(session, pen, call.route);
+                ordered.audit_enter(call.command, payload, stack);
+                ordered.write(Kind::Call, call.command, payload, stack);
+            } else {
+                pen.audit_enter(session, call.command, payload, stack);
+                pen.follow(call.command, payload, stack);
+            }
+        });
+        !pen.news.is_empty()
+    }
+
+    /// Everything that must happen before any other call goes to the driver.
+    pub unsafe fn enter(&mut self, call: Invocation, here: Registers) -> Entered {
+        let Self { session, pen, unwinder, payload, .. } = self;
+        let mut lookup = Lookup::new(session, call.route, call.slots[0]);
+        let inputs = session.while_recording(|| {
+            if let Lifecycle::Destroys(position) = call.command.lifecycle
+                && let Type::Handle(ty) = call.command.parameters[usize::from(position)].ty
+            {
+                lookup.ending = Some(ty);
+            }
+            let stack = stack_id(session, pen, unwinder, here);
+            // SAFETY: the module's contract.
+            let inputs = unsafe { encode_inputs(call, &lookup, std::mem::take(payload), stack) };
+            note_unrecorded(pen, &lookup);
+            inputs
+        });
+        let may_hold = lookup.subject.get().is_some_and(|found| found.note & Note::MAY_HOLD != 0);
+        let is_numbered_now = call.command.timing == Timing::Before;
+        session.guard(|| {
+            if is_numbered_now || hooks::acts_before(call.op()) {
+                let mut ordered = Ordered::lock(session, pen, call.route);
+                // SAFETY: the module's contract.
+                unsafe { hooks::before(call, &lookup, &mut ordered) };
+                if let Some(Inputs { payload, stack, .. }) =
+                    inputs.as_ref().filter(|_| is_numbered_now)
+                {
+                    // The audit comes first: the fills that it leads to must precede the call.
+                    ordered.audit_enter(call.command, payload, *stack);
+                    let kind =
+                        if call.command.result.is_some() { Kind::OpenCall } else { Kind::Call };
+                    ordered.write(kind, call.command, payload, *stack);
+                }
+                ordered.show_results(false);
+            }
+            if let Some(Inputs { payload, stack, .. }) = &inputs {
+                if !is_numbered_now {
+                    pen.audit_enter(session, call.command, payload, *stack);
+                }
+                pen.enter_driver(call.command, payload);
+            }
+        });
+        Entered { has_news: !pen.news.is_empty(), may_hold, inputs }
+    }
+
+    /// Everything that must happen before the call returns. Says whether it led to a finding.
+    pub unsafe fn leave(
+        &mut self,
+        call: Invocation,
+        Entered { mut inputs, .. }: Entered,
+        result: u64,
+    ) -> bool {
+        let Self { session, pen, .. } = self;
+        let mut lookup = Lookup::new(session, call.route, call.slots[0]);
+        session.guard(|| {
+            // SAFETY: the module's contract.
+            unsafe {
+                if call.command.timing == Timing::Before {
+                    inputs.iter_mut().for_each(|inputs| amend(call, &lookup, pen, inputs, result));
+                    return;
+                }
+                if let Some(inputs) = &mut inputs {
+                    lookup.birth = Some(hooks::birth(call, &lookup));
+                    encode_outputs(call, &lookup, inputs, result);
+                }
+                let completion = hooks::completion(call, result);
+                let mut ordered = Ordered::lock(session, pen, call.route);
+                let reveals =
+                    completion.is_some_and(|completion| hooks::is_news(completion, &mut ordered));
+                if !call.failed(result) {
+                    hooks::before_block(call, &lookup, reveals, &mut ordered);
+                }
+                if let Some(Inputs { payload, stack, .. }) = &inputs {
+                    ordered.audit_leave(call.command, payload, *stack);
+                    ordered.write(Kind::Call, call.command, payload, *stack);
+                }
+                if !call.failed(result) {
+                    hooks::after_block(call, &lookup, &mut ordered);
+                }
+                ordered.show_results(reveals);
+            }
+        });
+        pen.leave_driver();
+        if let Some(inputs) = inputs.filter(|inputs| inputs.payload.capacity() <= KEPT_BUFFER) {
+            self.payload = inputs.payload;
+        }
+        !self.pen.news.is_empty()
+    }
+}
+
+#[inline(always)]
+fn stack_id(session: &Session, pen: &mut Pen, unwinder: &mut Unwinder, here: Registers) -> StackId {
+    let stack = unwinder.walk(here);
+    unwinder.id(stack).unwrap_or_else(|| {
+        let id = pen.define_stack(session, unwinder.frames(stack));
+        unwinder.set_id(stack, id);
+        id
+    })
+}
+
+/// Whether another thread, or none, was the last to record into the call's command buffer.
+#[inline(always)]
+fn changes_thread(lookup: &Lookup, call: Invocation, thread: u32) -> bool {
+    let (handles, key) =
+        (&lookup.session.handles, lookup.key(HandleType::COMMAND_BUFFER, call.slots[0]));
+    let Some(found) = handles.find(key) else { return false };
+    let note = found.note & Note::SECONDARY | thread << Note::THREAD_SHIFT;
+    if note != found.note {
+        handles.set_note(key, note);
+    }
+    note != found.note
+}
+
+#[inline(always)]
+fn note_unrecorded(pen: &mut Pen, lookup: &Lookup) {
+    if let Some(s_type) = lookup.unrecorded.take() {
+        pen.note_unrecorded_struct(lookup.session, s_type);
+    }
+}
+
+/// The call as it would be if it had succeeded without filling its outputs.
+unsafe fn encode_inputs(
+    call: Invocation,
+    lookup: &Lookup,
+    mut payload: Vec<u8>,
+    stack: StackId,
+) -> Inputs {
+    let parameters = call.command.parameters;
+    let inputs = parameters.iter().take_while(|parameter| !parameter.output).count();
+    payload.clear();
+    let mut encoder = Encoder::new(&mut payload, lookup);
+    // SAFETY: the module's contract.
+    let settled = unsafe {
+        encoder.parameters(parameters, call.slots.as_ptr(), 0..inputs, Outputs::Unfilled);
+        let settled = if encoder.met_inner_output() { (0, 0) } else { (inputs, encoder.written()) };
+        encoder.parameters(
+            parameters,
+            call.slots.as_ptr(),
+            inputs..parameters.len(),
+            Outputs::Unfilled,
+        );
+        settled
+    };
+    encoder.result(call.command.result, 0);
+    Inputs { payload, settled, stack }
+}
+
+unsafe fn encode_outputs(call: Invocation, lookup: &Lookup, inputs: &mut Inputs, result: u64) {
+    let (parameters, (first, size)) = (call.command.parameters, inputs.settled);
+    let outputs = if call.failed(result) { Outputs::Unfilled } else { Outputs::Filled };
+    inputs.payload.truncate(size);
+    let mut encoder = Encoder::new(&mut inputs.payload, lookup);
+    // SAFETY: the module's contract.
+    unsafe {
+        encoder.parameters(parameters, call.slots.as_ptr(), first..parameters.len(), outputs)
+    };
+    encoder.result(call.command.result, result);
+}
+
+/// Corrects a call that was recorded before the driver answered, if it did not simply succeed.
+unsafe fn amend(
+    call: Invocation,
+    lookup: &Lookup,
+    pen: &mut Pen,
+    inputs: &mut Inputs,
+    result: u64,
+) {
+    let (recorded_size, settled_size) = (inputs.payload.len(), inputs.settled.1);
+    if result == 0 && settled_size != 0 {
+        return;
+    }
+    // SAFETY: the module's contract.
+    unsafe { encode_outputs(call, lookup, inputs, result) };
+    if inputs.payload.len() == recorded_size {
+        pen.amend(&inputs.payload[settled_size..]);
+    }
+    if call.failed(result) {
+        let mut ordered = Ordered::lock(lookup.session, pen, call.route);
+        ordered.audit_failure(call.command, &inputs.payload, inputs.stack);
+    }
+}

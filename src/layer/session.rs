@@ -1,0 +1,269 @@
+//! One recording: it starts with an instance, and ends when no instance is left or the process exits.
+//!
+//! A failure inside the layer is said once and narrows what it does: after the auditor fails the
+//! capture goes on, after anything else calls pass through. Shadow pages are kept in step either way.
+
+use super::lookup::Fact;
+use super::reporter::Reporter;
+use crate::audit::{Auditor, Options};
+use crate::capture::handles::HandleTable;
+use crate::capture::memory::Tracker;
+use crate::capture::{Kind, Order, Producer, Stream, spawn_quietly};
+use crate::codec::{self, Id};
+use crate::finding::Frame;
+use crate::format::annotation::{self, Annotation, StackId};
+use crate::log::{self, log};
+use crate::settings::{Assignment, Settings};
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Once};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+const HOUSEKEEPING_PERIOD: Duration = Duration::from_millis(25);
+/// Without a capture to audit again, a killed program leaves counts that are this many periods old.
+const PERIODS_PER_REPORT: u32 = 40;
+
+pub struct Session {
+    pub settings: Settings,
+    pub handles: HandleTable,
+    pub facts: DashMap<Id, Fact, FxBuildHasher>,
+    pub stream: Option<Stream>,
+    pub reporter: Reporter,
+    pub threads: AtomicU32,
+    pub frame: AtomicU64,
+    /// Boxed, so that taking the lock does not disturb the cache lines that every call reads.
+    pub sequence: Box<Mutex<Sequence>>,
+    auditor: Auditor,
+    forks: u32,
+    recording: AtomicBool,
+    auditing: AtomicBool,
+    ended: AtomicBool,
+}
+
+/// What changes in stream order.
+#[repr(align(128))]
+pub struct Sequence {
+    pub order: Order,
+    pub memory: Tracker,
+    pub fills: Option<Producer>,
+    pub stacks: FxHashMap<Vec<Frame>, StackId>,
+    pub unrecorded: Vec<String>,
+    /// The value that each timeline semaphore had when it was last polled.
+    pub polled: FxHashMap<u64, u64>,
+}
+
+struct Current {
+    session: Arc<Session>,
+    instances: usize,
+    housekeeper: Option<JoinHandle<()>>,
+}
+
+static CURRENT: Mutex<Option<Current>> = Mutex::new(None);
+/// How many forks lie between the process that loaded the layer and this one.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Keeps a panic from reaching the application.
+#[inline(always)]
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+/// Libraries' destructors run after ordinary exit handlers, and may still call Vulkan. A handler
+/// that is registered from among them, for no library, runs after them all.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = {
+    unsafe extern "C" {
+        fn __cxa_atexit(
+            handler: extern "C" fn(usize),
+            argument: usize,
+            library: usize,
+        ) -> libc::c_int;
+    }
+    extern "C" fn end_session(_: usize) {
+        // Another thread may have been stopped by the exit while it held the lock.
+        let current =
+            CURRENT.try_lock_for(Duration::from_secs(10)).and_then(|mut current| current.take());
+        contain(|| current.map(Current::end));
+    }
+    extern "C" fn register() {
+        // SAFETY: the library is never unloaded, so the handler stays.
+        if unsafe { __cxa_atexit(end_session, 0, 0) } != 0 {
+            end_session(0);
+        }
+    }
+    register
+};
+
+fn count_forks() {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    static REGISTER: Once = Once::new();
+    // SAFETY: the handler only counts, and the library is never unloaded.
+    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+}
+
+impl Current {
+    fn end(self) {
+        if !self.session.is_in_own_process() {
+            return std::mem::forget(self);
+        }
+        self.session.ended.store(true, Relaxed);
+        if let Some(housekeeper) = self.housekeeper {
+            housekeeper.thread().unpark();
+            let _ = housekeeper.join();
+        }
+        self.session.stream.iter().for_each(Stream::finish);
+        self.session.reporter.finish(&self.session.auditor);
+    }
+}
+
+impl Session {
+    /// The session for a new instance; `None` if the layer is to stay out of the way.
+    pub fn join(chained: Vec<Assignment>) -> Option<Arc<Self>> {
+        count_forks();
+        let mut current = CURRENT.lock();
+        if let Some(inherited) = current.take_if(|current| !current.session.is_in_own_process()) {
+            inherited.end();
+        }
+        if current.is_none() {
+            let session = Arc::new(Self::start(chained)?);
+            let kept = session.clone();
+            let housekeeper = spawn_quietly("vkwitness-tend", move || kept.keep_house()).ok();
+            *current = Some(Current { session, instances: 0, housekeeper });
+        }
+        let current = current.as_mut()?;
+        current.instances += 1;
+        Some(current.session.clone())
+    }
+
+    /// One of its instances is gone.
+    pub fn leave(self: &Arc<Self>) {
+        let mut current = CURRENT.lock();
+        let is_last = |current: &mut Current| {
+            current.instances -= usize::from(Arc::ptr_eq(&current.session, self));
+            current.instances == 0
+        };
+        if let Some(last) = current.take_if(is_last) {
+            last.end();
+        }
+    }
+
+    fn start(chained: Vec<Assignment>) -> Option<Self> {
+        if std::env::var_os("VKWITNESS_DISABLE").is_some() {
+            return None;
+        }
+        let (settings, problems) = Settings::load(chained);
+        log::set_threshold(settings.log_level);
+        problems.iter().for_each(|problem| log!(Warning, "{problem}; it is ignored"));
+        let program = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("program"));
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let is_wanted =
+            settings.capture_process_name.is_empty() || settings.capture_process_name == name;
+        if !is_wanted || !settings.capture && !settings.audit {
+            return None;
+        }
+        let (reporter, stream) = Reporter::start(&settings, &program);
+        let mut order = Order::default();
+        if let Some(stream) = &stream {
+            let writer = concat!("vkwitness ", env!("CARGO_PKG_VERSION")).into();
+            let mut block = Vec::new();
+            Annotation::Capture { version: annotation::VERSION, writer, program: name.into() }
+                .write(&mut block);
+            stream.producer().number(&mut order, Kind::Other, 0, &[], &block);
+        }
+        let (fills, stacks, unrecorded, polled) = Default::default();
+        let memory = Tracker::new(settings.memory_tracking);
+        Some(Self {
+            auditor: Auditor::new(Options { rules: settings.audit, memory_effects: true }),
+            settings,
+            handles: HandleTable::default(),
+            facts: DashMap::default(),
+            stream,
+            reporter,
+            threads: AtomicU32::new(0),
+            frame: AtomicU64::new(1),
+            sequence: Box::new(Mutex::new(Sequence {
+                order,
+                memory,
+                fills,
+                stacks,
+                unrecorded,
+                polled,
+            })),
+            forks: FORKS.load(Relaxed),
+            recording: AtomicBool::new(true),
+            auditing: AtomicBool::new(true),
+            ended: AtomicBool::new(false),
+        })
+    }
+
+    fn keep_house(&self) {
+        for period in (1..=PERIODS_PER_REPORT).cycle() {
+            thread::park_timeout(HOUSEKEEPING_PERIOD);
+            if self.ended.load(Relaxed) {
+                return;
+            }
+            self.guard(|| {
+                self.sequence.try_lock().map(|mut sequence| sequence.memory.refresh_small())
+            });
+            if period == PERIODS_PER_REPORT && self.stream.is_none() {
+                self.guard(|| self.reporter.update(&self.auditor));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_in_own_process(&self) -> bool {
+        self.forks == FORKS.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_auditing(&self) -> bool {
+        self.auditing.load(Relaxed)
+    }
+
+    /// Runs `work`; if it panics, the session stops recording.
+    #[inline(always)]
+    pub fn guard<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        contain(work).or_else(|| {
+            self.stop_recording();
+            None
+        })
+    }
+
+    #[inline(always)]
+    pub fn while_recording<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.recording.load(Relaxed).then(|| self.guard(work)).flatten()
+    }
+
+    #[inline(always)]
+    pub fn while_auditing(&self, work: impl FnOnce(&Auditor) -> codec::Result<()>) {
+        if self.is_auditing() && contain(|| work(&self.auditor)) != Some(Ok(())) {
+            self.stop_auditing();
+        }
+    }
+
+    #[cold]
+    fn stop_auditing(&self) {
+        if self.auditing.swap(false, Relaxed) {
+            log!(Error, "the audit stops here after an internal error; the program runs on");
+            self.reporter.note_audit_stopped();
+        }
+    }
+
+    #[cold]
+    fn stop_recording(&self) {
+        if self.recording.swap(false, Relaxed) {
+            self.stop_auditing();
+            self.stream.iter().for_each(|stream| stream.abandon("an internal error"));
+        }
+    }
+}

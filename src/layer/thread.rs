@@ -1,0 +1,113 @@
+//! What the layer keeps for each of the application's threads.
+//!
+//! It hangs on a pthread key instead of a `thread_local!` destructor, because programs call Vulkan
+//! from their own thread-local and static destructors, after Rust's have run.
+
+use super::recorder::Recorder;
+use super::route::{self, Route};
+use super::session::{self, Session};
+use once_cell::sync::Lazy;
+use smallvec::SmallVec;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Thread {
+    generation: u64,
+    /// The routes that it used lately, by dispatch key.
+    routes: SmallVec<[(usize, Arc<Route>); 4]>,
+    recorder: Option<Recorder>,
+}
+
+thread_local! {
+    static CURRENT: Cell<*const RefCell<Thread>> = const { Cell::new(std::ptr::null()) };
+}
+
+#[cold]
+fn create() -> *const RefCell<Thread> {
+    unsafe extern "C" fn destroy(thread: *mut libc::c_void) {
+        CURRENT.set(std::ptr::null());
+        // SAFETY: it is the box made below, and its thread is past every call.
+        session::contain(|| drop(unsafe { Box::from_raw(thread.cast::<RefCell<Thread>>()) }));
+    }
+    static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
+        let mut key = 0;
+        // SAFETY: the library is never unloaded, so the destructor stays.
+        (unsafe { libc::pthread_key_create(&mut key, Some(destroy)) } == 0).then_some(key)
+    });
+    let thread = Box::into_raw(Box::<RefCell<Thread>>::default());
+    if let Some(key) = *KEY {
+        // SAFETY: the key exists.
+        unsafe { libc::pthread_setspecific(key, thread.cast()) };
+    }
+    CURRENT.set(thread);
+    thread
+}
+
+/// `None` when the layer is already at work on this thread, as in a callback from beneath it.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    let current = CURRENT.get();
+    // SAFETY: it lives until this thread ends, and no other thread has the pointer.
+    let thread = unsafe { &*if current.is_null() { create() } else { current } };
+    thread.try_borrow_mut().ok().map(|mut thread| work(&mut thread))
+}
+
+impl Thread {
+    /// The route for a dispatch key and, if its calls are recorded, this thread's recorder.
+    #[inline(always)]
+    pub fn enter(&mut self, key: usize) -> Option<(&Arc<Route>, Option<&mut Recorder>)> {
+        if self.generation != route::generation() {
+            self.forget();
+        }
+        let at = self.routes.iter().position(|known| known.0 == key).or_else(|| self.learn(key))?;
+        let route = &self.routes[at].1;
+        Some((
+            route,
+            route.live_session().and_then(|session| recorder_for(&mut self.recorder, session)),
+        ))
+    }
+
+    pub fn recorder(&mut self, session: &Arc<Session>) -> Option<&mut Recorder> {
+        recorder_for(&mut self.recorder, session)
+    }
+
+    #[cold]
+    fn forget(&mut self) {
+        self.generation = route::generation();
+        self.routes.clear();
+        self.recorder.iter_mut().for_each(Recorder::forget_unloaded_code);
+    }
+
+    #[cold]
+    fn learn(&mut self, key: usize) -> Option<usize> {
+        self.routes.truncate(7);
+        self.routes.insert(0, (key, route::find(key)?));
+        Some(0)
+    }
+
+    fn retire_recorder(recorder: Option<Recorder>) {
+        // After a fork, its locks may be held by threads that do not exist here.
+        if let Some(foreign) = recorder.filter(|recorder| !recorder.session.is_in_own_process()) {
+            std::mem::forget(foreign);
+        }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        Self::retire_recorder(self.recorder.take());
+    }
+}
+
+#[inline(always)]
+fn recorder_for<'a>(
+    slot: &'a mut Option<Recorder>,
+    session: &Arc<Session>,
+) -> Option<&'a mut Recorder> {
+    if !slot.as_ref().is_some_and(|recorder| Arc::ptr_eq(&recorder.session, session)) {
+        Thread::retire_recorder(slot.take());
+        *slot = session.guard(|| Recorder::new(session.clone()));
+    }
+    slot.as_mut()
+}
