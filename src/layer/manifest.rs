@@ -1,27 +1,73 @@
-//! The JSON files through which the loader finds the layer.
+//! The JSON files through which the loader and vkconfig find the layer.
 
+use super::{API_VERSION, DESCRIPTION, NAME};
 use crate::capture::output;
-use serde_json::Value;
+use crate::settings::describe;
+use serde_json::{Value, json};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub const IMPLICIT_FOLDER: &str = "vulkan/implicit_layer.d";
-const EXPLICIT_FOLDER: &str = "vulkan/explicit_layer.d";
-const FILE_NAME: &str = "VkLayer_vkwitness_capture.json";
-const IMPLICIT: &str = include_str!("../../layer_manifest/VkLayer_vkwitness_capture.json");
+pub const FILE_NAME: &str = "VkLayer_vkwitness_capture.json";
+pub const ENABLE_VARIABLE: &str = "VKWITNESS";
+pub const DISABLE_VARIABLE: &str = "VKWITNESS_DISABLE";
 
-/// Writes an implicit and an explicit manifest under a data folder. Older loaders let
-/// `VK_INSTANCE_LAYERS` select only explicit layers; with one name, the two are chained once.
+/// Older loaders let `VK_INSTANCE_LAYERS` select only explicit layers, so we register as both. With
+/// one name, the two are chained once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    Implicit,
+    Explicit,
+}
+
+impl Flavor {
+    pub const BOTH: [Self; 2] = [Self::Implicit, Self::Explicit];
+
+    /// Where the loader looks, under a data folder.
+    pub fn folder(self, data_folder: &Path) -> PathBuf {
+        data_folder.join("vulkan").join(match self {
+            Self::Implicit => "implicit_layer.d",
+            Self::Explicit => "explicit_layer.d",
+        })
+    }
+
+    pub fn path(self, data_folder: &Path) -> PathBuf {
+        self.folder(data_folder).join(FILE_NAME)
+    }
+}
+
+/// A relative `library` with a folder in it counts from the manifest.
+pub fn text(flavor: Flavor, library: &Path) -> io::Result<String> {
+    let mut layer = json!({
+        "name": NAME,
+        "type": "GLOBAL",
+        "library_path": serde_json::to_value(library)?,
+        "api_version": API_VERSION.map(|part| part.to_string()).join("."),
+        "implementation_version": "1",
+        "description": DESCRIPTION,
+        "platforms": ["LINUX", "WINDOWS", "ANDROID"],
+        "functions": {
+            "vkNegotiateLoaderLayerInterfaceVersion":
+                "vkwitnessNegotiateLoaderLayerInterfaceVersion",
+        },
+        "features": describe::vkconfig_features(),
+    });
+    if flavor == Flavor::Implicit {
+        layer["enable_environment"] = json!({ENABLE_VARIABLE: "1"});
+        layer["disable_environment"] = json!({DISABLE_VARIABLE: "1"});
+    } else {
+        // Older loaders would offer an implicit layer's extension to every program, then refuse it.
+        layer["instance_extensions"] =
+            json!([{"name": "VK_EXT_layer_settings", "spec_version": "2"}]);
+    }
+    let manifest: Value = json!({"file_format_version": "1.2.0", "layer": layer});
+    Ok(format!("{manifest:#}\n"))
+}
+
+/// Writes both manifests under a data folder.
 pub fn write(data_folder: &Path, library: &Path) -> io::Result<()> {
-    let mut manifest: Value = serde_json::from_str(IMPLICIT)?;
-    manifest["layer"]["library_path"] = serde_json::to_value(library)?;
-    for folder in [IMPLICIT_FOLDER, EXPLICIT_FOLDER] {
-        let folder = data_folder.join(folder);
-        std::fs::create_dir_all(&folder)?;
-        output::replace(&folder.join(FILE_NAME), &serde_json::to_vec_pretty(&manifest)?)?;
-        if let Some(layer) = manifest["layer"].as_object_mut() {
-            layer.retain(|key, _| !key.ends_with("_environment"));
-        }
+    for flavor in Flavor::BOTH {
+        std::fs::create_dir_all(flavor.folder(data_folder))?;
+        output::replace(&flavor.path(data_folder), text(flavor, library)?.as_bytes())?;
     }
     Ok(())
 }

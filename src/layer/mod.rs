@@ -28,6 +28,10 @@ mod session;
 mod thread;
 
 pub const NAME: &str = "VK_LAYER_VKWITNESS_capture";
+/// That of `registry/vk.xml`.
+const API_VERSION: [u32; 3] = [1, 4, 357];
+const DESCRIPTION: &str =
+    "Records a GFXReconstruct-compatible capture and audits barriers and lifetimes";
 
 #[allow(non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod entry_points {

@@ -157,7 +157,7 @@ impl Session {
     }
 
     fn start(chained: Vec<Assignment>) -> Option<Self> {
-        if std::env::var_os("VKWITNESS_DISABLE").is_some() {
+        if std::env::var_os(super::manifest::DISABLE_VARIABLE).is_some() {
             return None;
         }
         let (settings, problems) = Settings::load(chained);

@@ -1,135 +1,56 @@
 //! The layer's settings: one table of keys, and where their values come from.
 
+pub mod describe;
 mod sources;
+mod table;
+mod value;
 
 pub use sources::{Assignment, variable_for};
+pub use table::{GROUPS, PRESETS, Settings};
+pub use value::{Kind, MemoryTracking};
 
-use crate::format::Codec;
-use crate::log::Level;
-use std::path::PathBuf;
-
-/// How host writes to mapped memory are found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MemoryTracking {
-    /// Shadow pages, with the kernel's dirty tracking where it has that.
-    Auto,
-    /// Shadow pages, compared with a copy.
-    Compare,
-    /// The driver's own pointer, compared with a copy.
-    Direct,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub capture: bool,
-    pub audit: bool,
-    pub capture_file: Option<PathBuf>,
-    pub capture_file_timestamp: bool,
-    pub capture_compression_type: Codec,
-    pub capture_process_name: String,
-    pub memory_tracking: MemoryTracking,
-    pub hold_destroys: bool,
-    pub log_level: Level,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            capture: true,
-            audit: true,
-            capture_file: None,
-            capture_file_timestamp: true,
-            capture_compression_type: Codec::Zstd,
-            capture_process_name: String::new(),
-            memory_tracking: MemoryTracking::Auto,
-            hold_destroys: true,
-            log_level: Level::Info,
-        }
-    }
+pub struct Group {
+    pub label: &'static str,
+    pub description: &'static str,
+    pub settings: &'static [Setting],
 }
 
 pub struct Setting {
     pub key: &'static str,
-    /// GFXReconstruct has it too, so its `GFXRECON_` variable works.
-    pub shared_with_gfxrecon: bool,
+    pub label: &'static str,
+    pub description: &'static str,
+    pub default: &'static str,
+    pub kind: Kind,
+    pub marks: &'static [Mark],
     apply: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
-/// The setting's value is `parse` of the text, and its field is named like its key.
-macro_rules! setting {
-    ($key:ident, $shared:literal, $parse:expr) => {
-        Setting {
-            key: stringify!($key),
-            shared_with_gfxrecon: $shared,
-            apply: |settings, text| $parse(text).map(|value| settings.$key = value),
-        }
-    };
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// GFXReconstruct has it too, so its `GFXRECON_` variable works.
+    Gfxrecon,
+    /// vkconfig hides it until asked.
+    Advanced,
 }
 
-pub static TABLE: &[Setting] = &[
-    setting!(capture, false, boolean),
-    setting!(audit, false, boolean),
-    setting!(capture_file, true, |text: &str| Ok(Some(text.into()))),
-    setting!(capture_file_timestamp, true, boolean),
-    setting!(capture_compression_type, true, |text| {
-        choice(
-            text,
-            &[
-                ("zstd", Codec::Zstd),
-                ("lz4", Codec::Lz4),
-                ("zlib", Codec::Zlib),
-                ("none", Codec::None),
-            ],
-        )
-    }),
-    setting!(capture_process_name, true, |text: &str| Ok(text.into())),
-    setting!(memory_tracking, false, |text| {
-        use MemoryTracking::*;
-        choice(text, &[("auto", Auto), ("compare", Compare), ("direct", Direct)])
-    }),
-    setting!(hold_destroys, false, boolean),
-    setting!(log_level, true, |text| {
-        use Level::*;
-        choice(
-            text,
-            &[
-                ("debug", Debug),
-                ("info", Info),
-                ("warning", Warning),
-                ("error", Error),
-                ("fatal", Fatal),
-            ],
-        )
-    }),
-];
-
-fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
-    let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
-    chosen.map(|choice| choice.1).ok_or_else(|| format!("it must be one of {}", names()))
+/// A choice in vkconfig that sets several settings at once.
+pub struct Preset {
+    pub label: &'static str,
+    pub description: &'static str,
+    /// The keys and values that differ from the defaults.
+    pub values: &'static [(&'static str, &'static str)],
 }
 
-fn boolean(text: &str) -> Result<bool, String> {
-    choice(
-        text,
-        &[
-            ("true", true),
-            ("false", false),
-            ("1", true),
-            ("0", false),
-            ("on", true),
-            ("off", false),
-        ],
-    )
+pub fn all() -> impl Iterator<Item = &'static Setting> {
+    GROUPS.iter().flat_map(|group| group.settings)
 }
 
 impl Settings {
     /// An empty value leaves the setting as it is.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let (key, value) = (key.trim(), value.trim());
-        let Some(setting) = TABLE.iter().find(|setting| setting.key.eq_ignore_ascii_case(key))
-        else {
-            let keys: Vec<_> = TABLE.iter().map(|setting| setting.key).collect();
+        let Some(setting) = all().find(|setting| setting.key.eq_ignore_ascii_case(key)) else {
+            let keys: Vec<_> = all().map(|setting| setting.key).collect();
             return Err(format!("unknown setting '{key}'; the settings are {}", keys.join(", ")));
         };
         if value.is_empty() {
@@ -157,6 +78,7 @@ impl Settings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::Codec;
 
     #[test]
     fn letter_case_and_spaces_do_not_matter() {
@@ -180,10 +102,9 @@ mod tests {
     }
 
     #[test]
-    fn the_manual_lists_every_setting() {
-        let manual = include_str!("../../docs/settings.md");
-        for setting in TABLE {
-            assert!(manual.contains(&format!("| `{}` |", setting.key)), "{}", setting.key);
+    fn every_preset_holds_valid_settings() {
+        for (key, value) in PRESETS.iter().flat_map(|preset| preset.values) {
+            assert_eq!(Settings::default().set(key, value), Ok(()));
         }
     }
 }

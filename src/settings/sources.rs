@@ -1,6 +1,6 @@
 //! Reads assignments from the environment and from `vk_layer_settings.txt`.
 
-use super::TABLE;
+use super::{Mark, all};
 use std::env;
 use std::path::PathBuf;
 
@@ -28,7 +28,7 @@ pub(super) fn environment() -> Vec<Assignment> {
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
         .collect();
     let is_shared = |key: &str| {
-        TABLE.iter().any(|it| it.shared_with_gfxrecon && it.key.eq_ignore_ascii_case(key))
+        all().any(|it| it.marks.contains(&Mark::Gfxrecon) && it.key.eq_ignore_ascii_case(key))
     };
     let mut assignments = Vec::new();
     for prefix in ["GFXRECON_", "VK_VKWITNESS_CAPTURE_", PREFIX] {

@@ -154,12 +154,12 @@ fn enable_layer(command: &mut Command, folder: &Path) -> anyhow::Result<()> {
         .filter(|name| current(name).is_some())
         .unwrap_or("VK_ADD_IMPLICIT_LAYER_PATH");
     command
-        .env("VKWITNESS", "1")
+        .env(manifest::ENABLE_VARIABLE, "1")
         .env(receipt::FOLDER_VARIABLE, folder)
         .env("XDG_DATA_DIRS", joined([Some(data), Some(folder.into())]))
         .env(
             search,
-            joined([Some(folder.join(manifest::IMPLICIT_FOLDER).into()), current(search)]),
+            joined([Some(manifest::Flavor::Implicit.folder(folder).into()), current(search)]),
         );
     Ok(())
 }

@@ -1,0 +1,96 @@
+//! Every setting, once. A row yields a field of [`Settings`], its parser, its entry in the manifest
+//! and its line in the manual:
+//!
+//! ```text
+//! /// The description, in Markdown.
+//! key: Type = "default", "Label in vkconfig" [Marks];
+//! ```
+//!
+//! The type implements [`Value`]. After a change, `VKWITNESS_TEST_UPDATE=1 cargo test --test
+//! manifest` rewrites `docs/settings.md` and `layer_manifest/`.
+
+use super::value::{MemoryTracking, Value};
+use super::{Group, Mark, Preset, Setting};
+use crate::format::Codec;
+use crate::log::Level;
+use std::path::PathBuf;
+
+macro_rules! settings {
+    ($(#[doc = $about:literal] $group:literal {$(
+        $(#[doc = $line:literal])+
+        $key:ident: $type:ty = $default:literal, $label:literal $([$($mark:ident),+])?;
+    )+})+) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            $($($(#[doc = $line])+ pub $key: $type,)+)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($($key: Value::parse($default).expect("a default is valid"),)+)+ }
+            }
+        }
+
+        pub static GROUPS: &[Group] = &[$(Group {
+            label: $group,
+            description: $about.trim_ascii(),
+            settings: &[$(Setting {
+                key: stringify!($key),
+                label: $label,
+                description: concat!($($line),+).trim_ascii(),
+                default: $default,
+                kind: <$type as Value>::KIND,
+                marks: &[$($(Mark::$mark),+)?],
+                apply: |settings, text| Value::parse(text).map(|value| settings.$key = value),
+            }),+],
+        }),+];
+    };
+}
+
+settings! {
+    /// What is recorded, and where it goes.
+    "Capture" {
+        /// Write a capture. With `false`, no extension is hidden from the program.
+        capture: bool = "true", "Write a capture";
+        /// Where the capture goes; by default it is named after the program. Findings go beside it,
+        /// as `NAME.findings.jsonl`.
+        capture_file: Option<PathBuf> = "", "Capture file" [Gfxrecon];
+        /// Add the date and time to `capture_file`. With `false`, a capture at exactly that path is
+        /// replaced.
+        capture_file_timestamp: bool = "true", "Timestamp in the name" [Gfxrecon];
+        /// How blocks of 1 KiB and more are compressed.
+        capture_compression_type: Codec = "zstd", "Compression" [Gfxrecon];
+        /// Stay out of every process whose executable has another name.
+        capture_process_name: String = "", "Only this program" [Gfxrecon];
+        /// How the program's writes to mapped memory are found.
+        memory_tracking: MemoryTracking = "auto", "Mapped memory tracking" [Advanced];
+    }
+
+    /// Which mistakes are looked for.
+    "Audit" {
+        /// Check the rules and write findings.
+        audit: bool = "true", "Audit";
+        /// Keep the last 256 destroyed buffers, images, views, samplers, framebuffers and pipelines
+        /// from the driver, so that a stale handle cannot pass for a new object.
+        hold_destroys: bool = "true", "Hold destroyed objects back" [Advanced];
+    }
+
+    /// The layer's own messages.
+    "Log" {
+        /// The least important message that is shown, on stderr or in logcat.
+        log_level: Level = "info", "Log level" [Gfxrecon];
+    }
+}
+
+pub static PRESETS: &[Preset] = &[
+    Preset {
+        label: "Capture and audit",
+        description: "Records every frame and checks every rule.",
+        values: &[],
+    },
+    Preset {
+        label: "Audit only",
+        description: "Checks every rule and writes findings, but no capture.",
+        values: &[("capture", "false")],
+    },
+];

@@ -1,0 +1,120 @@
+//! The types that a setting can have.
+
+use crate::format::Codec;
+use crate::log::Level;
+use std::path::PathBuf;
+
+/// How vkconfig and the manual present a type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Boolean,
+    Integer,
+    Number,
+    Text,
+    OutputFile,
+    /// Texts, separated by commas.
+    List,
+    /// The name and description of each choice.
+    Choice(&'static [(&'static str, &'static str)]),
+}
+
+pub trait Value: Sized {
+    const KIND: Kind;
+
+    /// The error completes "bad value for KEY: ".
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+/// `None` for an empty text.
+impl<T: Value> Value for Option<T> {
+    const KIND: Kind = T::KIND;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.is_empty()).then(|| T::parse(text)).transpose()
+    }
+}
+
+impl<T: Value> Value for Vec<T> {
+    const KIND: Kind = Kind::List;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::parse).collect()
+    }
+}
+
+impl Value for bool {
+    const KIND: Kind = Kind::Boolean;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "1" | "on" => Ok(true),
+            "false" | "0" | "off" => Ok(false),
+            _ => Err("it must be true or false".into()),
+        }
+    }
+}
+
+/// Implements [`Value`] through `FromStr`.
+macro_rules! from_str {
+    ($($type:ty: $kind:ident, $expected:literal;)+) => {$(
+        impl Value for $type {
+            const KIND: Kind = Kind::$kind;
+
+            fn parse(text: &str) -> Result<Self, String> {
+                text.parse().map_err(|_| concat!("it must be ", $expected).into())
+            }
+        }
+    )+};
+}
+
+from_str! {
+    String: Text, "text";
+    PathBuf: OutputFile, "a path";
+    u32: Integer, "a whole number, 0 or more";
+    f64: Number, "a number";
+}
+
+/// Implements [`Value`] for an enum, from the name and description of each variant.
+macro_rules! choices {
+    ($($type:ty { $($variant:ident $name:literal $description:literal,)+ })+) => {$(
+        impl Value for $type {
+            const KIND: Kind = Kind::Choice(&[$(($name, $description)),+]);
+
+            fn parse(text: &str) -> Result<Self, String> {
+                match text.to_ascii_lowercase().as_str() {
+                    $($name => Ok(Self::$variant),)+
+                    _ => Err(format!("it must be one of {}", [$($name),+].join(", "))),
+                }
+            }
+        }
+    )+};
+}
+
+/// How host writes to mapped memory are found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryTracking {
+    Auto,
+    Compare,
+    Direct,
+}
+
+choices! {
+    MemoryTracking {
+        Auto "auto" "Shadow pages, with the system's dirty tracking where it has that",
+        Compare "compare" "Shadow pages, compared with a copy",
+        Direct "direct" "The driver's own pointer, compared with a copy",
+    }
+    Codec {
+        Zstd "zstd" "Small files at little cost",
+        Lz4 "lz4" "Fastest, with larger files",
+        Zlib "zlib" "Slow; for readers that have nothing else",
+        None "none" "No compression",
+    }
+    Level {
+        Debug "debug" "Everything",
+        Info "info" "Where files go, findings and the summary",
+        Warning "warning" "Warnings and errors",
+        Error "error" "Errors only",
+        Fatal "fatal" "Silence",
+    }
+}
