@@ -9,6 +9,7 @@ pub mod finding;
 pub mod format;
 pub mod layer;
 mod log;
+pub mod platform;
 #[cfg(feature = "tools")]
 pub mod query;
 pub mod schema;

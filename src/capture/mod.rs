@@ -22,5 +22,5 @@ mod writer;
 
 pub use ring::Kind;
 pub use spool::{Liveness, discard_spool, liveness};
-pub use stream::{Order, Producer, Stream, spawn_quietly};
+pub use stream::{Order, Producer, Stream};
 pub use writer::{Recovery, recover};

@@ -6,12 +6,11 @@ use crate::format::Codec;
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 fn private() -> OpenOptions {
-    let mut options = File::options();
-    options.read(true).write(true).mode(0o600);
+    let mut options = crate::platform::private_file();
+    options.read(true).write(true);
     options
 }
 

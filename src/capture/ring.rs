@@ -131,12 +131,7 @@ impl Ring {
 
     /// Takes the page faults of a first lap off the producer's thread.
     pub fn prefault(&self) {
-        // Older kernels refuse; the producer then faults as it goes.
-        let _ = self.map.advise_range(
-            memmap2::Advice::PopulateWrite,
-            HEADER_SIZE,
-            self.capacity as usize,
-        );
+        crate::platform::prefault(&self.map, HEADER_SIZE..self.map.len());
     }
 
     /// Appends a record made of two parts, and returns the new head; `None` if the ring is too full.

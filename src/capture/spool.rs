@@ -9,12 +9,10 @@
 use super::output::create_private;
 use super::ring::{self, Ring};
 use crate::format::Codec;
+use crate::platform::{self, check_size_limit};
 use memmap2::MmapRaw;
-use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock};
-use rustix::process::{Resource, getrlimit};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -71,26 +69,14 @@ pub fn discard_spool(capture: &Path) {
 
 fn lock(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).write(true).open(path)?;
-    fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
+    platform::lock(&file)?;
     Ok(file)
 }
 
-/// Writing past the limit would raise SIGXFSZ on the application's thread.
-fn check_size_limit(size: u64) -> io::Result<()> {
-    match getrlimit(Resource::Fsize).current {
-        Some(limit) if size > limit => Err(io::ErrorKind::FileTooLarge.into()),
-        _ => Ok(()),
-    }
-}
-
-/// A file with its blocks reserved: a full disk must be an error here, not SIGBUS later.
 fn create_reserved(path: &Path, size: u64) -> io::Result<File> {
     check_size_limit(size)?;
-    let mut file = create_private(path)?;
-    match fallocate(&file, FallocateFlags::empty(), 0, size) {
-        Err(rustix::io::Errno::OPNOTSUPP) => file.write_all(&vec![0; size as usize])?,
-        other => other?,
-    }
+    let file = create_private(path)?;
+    platform::reserve(&file, size)?;
     Ok(file)
 }
 
@@ -98,7 +84,7 @@ impl Spool {
     /// Fails with `AlreadyExists` if there is one: making the folder is what claims the capture.
     pub fn create(capture: &Path, codec: Codec) -> io::Result<Self> {
         let folder = folder_of(capture);
-        fs::DirBuilder::new().mode(0o700).create(&folder)?;
+        platform::create_private_folder(&folder)?;
         let path = folder.join("control");
         let made = create_reserved(&path, size_of::<Control>() as u64).map(drop);
         let spool =

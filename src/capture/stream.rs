@@ -9,6 +9,7 @@ use super::spool::{self, Spool};
 use super::writer::Writer;
 use crate::format::Codec;
 use crate::log::log;
+use crate::platform::spawn_quietly;
 use parking_lot::{Condvar, Mutex};
 use std::fs::File;
 use std::io;
@@ -53,22 +54,6 @@ struct Shared {
 pub struct Stream {
     shared: Arc<Shared>,
     writer: Mutex<Option<JoinHandle<()>>>,
-}
-
-/// Starts a thread that none of the application's signals can be delivered to.
-pub fn spawn_quietly(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
-    // SAFETY: both sets are initialised before use, and the caller's mask is put back.
-    unsafe {
-        let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let spawned = thread::Builder::new().name(name.into()).spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
-        spawned
-    }
 }
 
 impl Stream {

@@ -7,10 +7,10 @@ use super::ring::{Kind, Progress, Record, Ring};
 use super::spool::{self, Spool};
 use crate::format::annotation::{Annotation, StackId};
 use crate::format::{Deflater, write};
+use crate::platform::write_all_at;
 use crate::schema;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -141,7 +141,7 @@ impl Writer {
             Kind::Amendment => {
                 self.flush()?;
                 let start = self.sources[at].progress.open_call_end.checked_sub(block.len() as u64);
-                self.file.write_all_at(block, start.ok_or(io::ErrorKind::InvalidData)?)?;
+                write_all_at(&self.file, block, start.ok_or(io::ErrorKind::InvalidData)?)?;
             }
             Kind::OpenCall => {
                 self.chunk.extend_from_slice(block);
@@ -164,8 +164,8 @@ impl Writer {
                 .write(&mut heading);
         }
         let start = self.size + heading.len() as u64;
-        self.file.write_all_at(&heading, self.size)?;
-        self.file.write_all_at(&self.chunk, start)?;
+        write_all_at(&self.file, &heading, self.size)?;
+        write_all_at(&self.file, &self.chunk, start)?;
         self.size = start + self.chunk.len() as u64;
         self.chunk.clear();
         self.chunk.shrink_to(4 * CHUNK_SIZE);
@@ -231,7 +231,7 @@ pub fn recover(capture: &Path) -> io::Result<Recovery> {
         }
     }
     // Past the last checkpoint, so that a second attempt does not write it twice.
-    writer.file.write_all_at(&ending, writer.size)?;
+    write_all_at(&writer.file, &ending, writer.size)?;
     spool::remove(capture)?;
     Ok(recovery)
 }

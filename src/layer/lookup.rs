@@ -139,17 +139,7 @@ impl Objects for Lookup<'_> {
     fn is_readable(&self, address: *const u8, size: usize) -> bool {
         /// No array that is probed is nearly as long in a real program.
         const LONGEST: usize = 1 << 16;
-        if size > LONGEST {
-            return false;
-        }
-        let mut copy = vec![0u8; size];
-        let local = libc::iovec { iov_base: copy.as_mut_ptr().cast(), iov_len: size };
-        let remote = libc::iovec { iov_base: address.cast_mut().cast(), iov_len: size };
-        // SAFETY: the kernel checks the remote range, and the local one is ours.
-        let read = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
-        // Where a sandbox forbids the call, Vulkan's rules are all that there is to go by.
-        read == size as isize
-            || read < 0 && std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+        size <= LONGEST && crate::platform::is_readable(address, size)
     }
 
     fn unrecorded(&self, s_type: u32) {

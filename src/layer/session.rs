@@ -8,20 +8,21 @@ use super::reporter::Reporter;
 use crate::audit::{Auditor, Options};
 use crate::capture::handles::HandleTable;
 use crate::capture::memory::Tracker;
-use crate::capture::{Kind, Order, Producer, Stream, spawn_quietly};
+use crate::capture::{Kind, Order, Producer, Stream};
 use crate::codec::{self, Id};
 use crate::finding::Frame;
 use crate::format::annotation::{self, Annotation, StackId};
 use crate::log::{self, log};
+use crate::platform::{self, spawn_quietly};
 use crate::settings::{Assignment, Settings};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Once};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -65,8 +66,6 @@ struct Current {
 }
 
 static CURRENT: Mutex<Option<Current>> = Mutex::new(None);
-/// How many forks lie between the process that loaded the layer and this one.
-static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Keeps a panic from reaching the application.
 #[inline(always)]
@@ -74,40 +73,11 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
-/// Libraries' destructors run after ordinary exit handlers, and may still call Vulkan. A handler
-/// that is registered from among them, for no library, runs after them all.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = {
-    unsafe extern "C" {
-        fn __cxa_atexit(
-            handler: extern "C" fn(usize),
-            argument: usize,
-            library: usize,
-        ) -> libc::c_int;
-    }
-    extern "C" fn end_session(_: usize) {
-        // Another thread may have been stopped by the exit while it held the lock.
-        let current =
-            CURRENT.try_lock_for(Duration::from_secs(10)).and_then(|mut current| current.take());
-        contain(|| current.map(Current::end));
-    }
-    extern "C" fn register() {
-        // SAFETY: the library is never unloaded, so the handler stays.
-        if unsafe { __cxa_atexit(end_session, 0, 0) } != 0 {
-            end_session(0);
-        }
-    }
-    register
-};
-
-fn count_forks() {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Relaxed);
-    }
-    static REGISTER: Once = Once::new();
-    // SAFETY: the handler only counts, and the library is never unloaded.
-    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+fn end_at_exit() {
+    // Another thread may have been stopped by the exit while it held the lock.
+    let current =
+        CURRENT.try_lock_for(Duration::from_secs(10)).and_then(|mut current| current.take());
+    contain(|| current.map(Current::end));
 }
 
 impl Current {
@@ -128,7 +98,7 @@ impl Current {
 impl Session {
     /// The session for a new instance; `None` if the layer is to stay out of the way.
     pub fn join(chained: Vec<Assignment>) -> Option<Arc<Self>> {
-        count_forks();
+        platform::watch_process(end_at_exit);
         let mut current = CURRENT.lock();
         if let Some(inherited) = current.take_if(|current| !current.session.is_in_own_process()) {
             inherited.end();
@@ -198,7 +168,7 @@ impl Session {
                 unrecorded,
                 polled,
             })),
-            forks: FORKS.load(Relaxed),
+            forks: platform::forks(),
             recording: AtomicBool::new(true),
             auditing: AtomicBool::new(true),
             ended: AtomicBool::new(false),
@@ -222,7 +192,7 @@ impl Session {
 
     #[inline]
     pub fn is_in_own_process(&self) -> bool {
-        self.forks == FORKS.load(Relaxed)
+        self.forks == platform::forks()
     }
 
     #[inline]

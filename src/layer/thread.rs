@@ -1,12 +1,12 @@
 //! What the layer keeps for each of the application's threads.
 //!
-//! It hangs on a pthread key instead of a `thread_local!` destructor, because programs call Vulkan
+//! It hangs on the system's hook instead of a `thread_local!` destructor, because programs call Vulkan
 //! from their own thread-local and static destructors, after Rust's have run.
 
 use super::recorder::Recorder;
 use super::route::{self, Route};
 use super::session::{self, Session};
-use once_cell::sync::Lazy;
+use crate::platform::ThreadExit;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -25,21 +25,15 @@ thread_local! {
 
 #[cold]
 fn create() -> *const RefCell<Thread> {
-    unsafe extern "C" fn destroy(thread: *mut libc::c_void) {
+    unsafe extern "C" fn destroy(thread: *mut std::ffi::c_void) {
         CURRENT.set(std::ptr::null());
         // SAFETY: it is the box made below, and its thread is past every call.
         session::contain(|| drop(unsafe { Box::from_raw(thread.cast::<RefCell<Thread>>()) }));
     }
-    static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
-        let mut key = 0;
-        // SAFETY: the library is never unloaded, so the destructor stays.
-        (unsafe { libc::pthread_key_create(&mut key, Some(destroy)) } == 0).then_some(key)
-    });
+    static EXIT: ThreadExit = ThreadExit::new(destroy);
     let thread = Box::into_raw(Box::<RefCell<Thread>>::default());
-    if let Some(key) = *KEY {
-        // SAFETY: the key exists.
-        unsafe { libc::pthread_setspecific(key, thread.cast()) };
-    }
+    // SAFETY: `destroy` takes such a box.
+    unsafe { EXIT.arm(thread.cast()) };
     CURRENT.set(thread);
     thread
 }

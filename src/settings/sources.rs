@@ -51,8 +51,7 @@ pub(super) fn environment() -> Vec<Assignment> {
 
 /// From the first settings file that exists, in the order of Khronos's settings library.
 pub(super) fn file() -> Vec<Assignment> {
-    let data = env::var_os("XDG_DATA_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    let data = crate::platform::data_folder();
     let named = env::var_os("VK_LAYER_SETTINGS_PATH").map(PathBuf::from);
     let places = [
         data.map(|data| data.join("vulkan/settings.d").join(FILE_NAME)),

@@ -4,11 +4,11 @@
 //! them. Of those only the host's changes are sent; other bytes of a dirty page may be sent as they are.
 
 use super::mapping::{Mapping, PageState, Side, append};
-use super::watch::Watcher;
 use super::{Memory, Sink};
 use crate::audit::{DeviceUse, Work};
 use crate::codec::Id;
 use crate::format::annotation::Annotation;
+use crate::platform::Watcher;
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use std::ops::Range;

@@ -4,9 +4,9 @@
 //! while we read them, so bytes are copied to the stack before they are compared.
 
 use super::bytes::{self, differing};
-use super::watch::Watcher;
+use crate::platform::{self, Pages, Watcher};
 use fixedbitset::FixedBitSet;
-use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use memmap2::MmapMut;
 use std::ops::Range;
 
 /// Bytes compared at a time.
@@ -19,7 +19,7 @@ pub struct Mapping {
     device: usize,
     cached: bool,
     /// Without these, the host writes `device` itself.
-    shadow: Option<MmapRaw>,
+    shadow: Option<Pages>,
     /// The kernel says which shadow pages were written.
     watched: bool,
     /// Zero pages until they are used.
@@ -41,13 +41,6 @@ pub enum Side {
     Twin,
 }
 
-fn anonymous(size: usize) -> Option<MmapMut> {
-    let pages = MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?;
-    // A huge page would make 2 MiB dirty and resident at the first touch.
-    let _ = pages.advise(memmap2::Advice::NoHugePage);
-    Some(pages)
-}
-
 /// Appends a run to a sorted list, joining it to the last one if they touch.
 pub fn append(runs: &mut Vec<Range<usize>>, run: Range<usize>) {
     match runs.last_mut() {
@@ -61,9 +54,9 @@ impl Mapping {
     /// Every offset that is later passed to a method is readable and writable at `device`, which
     /// [`Self::rebase`] may change.
     pub unsafe fn direct(device: usize, size: usize, cached: bool) -> Option<Self> {
-        let page = rustix::param::page_size();
+        let page = platform::page_size();
         let pages = FixedBitSet::with_capacity(size.div_ceil(page));
-        let twin = anonymous(size.next_multiple_of(page))?;
+        let twin = platform::zeroed_pages(size.next_multiple_of(page))?;
         Some(Self {
             size,
             page,
@@ -87,7 +80,7 @@ impl Mapping {
     ) -> Option<Self> {
         // SAFETY: the caller's promise, once `device` is set below.
         let mut mapping = unsafe { Self::direct(0, size, cached)? };
-        let shadow = MmapRaw::from(anonymous(mapping.twin.len())?);
+        let shadow = platform::watchable_pages(mapping.twin.len())?;
         let start = shadow.as_ptr() as usize;
         mapping.watched = watcher.watch(start..start + shadow.len());
         mapping.shadow = Some(shadow);
@@ -251,7 +244,7 @@ impl Mapping {
 
     /// Brings the twin and the shadow up to date with what the device changed.
     pub fn take_device_changes(&mut self, bytes: Range<usize>, bridge: usize) {
-        let Some(shadow) = self.shadow.as_ref().map(MmapRaw::as_mut_ptr) else { return };
+        let Some(shadow) = self.shadow.as_ref().map(Pages::as_mut_ptr) else { return };
         Self::each_piece(self.device, self.cached, bytes, |piece, device| {
             let (start, twin, mut changed) = (piece.start, &mut self.twin[piece], false);
             differing(device, twin, bridge, |run| {

@@ -21,18 +21,18 @@ mod bytes;
 mod mapping;
 #[cfg(test)]
 mod tests;
-mod watch;
 
 use crate::audit::{DeviceAccess, DeviceUse, Work};
 use crate::codec::Id;
 use crate::format::annotation::Annotation;
+use crate::log::log;
+use crate::platform::Watcher;
 use crate::settings::MemoryTracking as Method;
 use allocation::Allocation;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::ops::Range;
-use watch::Watcher;
 
 /// Cache maintenance of memory that is not coherent.
 pub trait Cache: Send {
@@ -126,7 +126,11 @@ impl Tracker {
         let may_shadow = self.method != Method::Direct && !self.blind;
         let allocation =
             self.allocations.get_mut(&id).filter(|it| may_shadow || it.is_shadowed())?;
-        let watcher = self.watcher.get_or_insert_with(|| Watcher::new(self.method == Method::Auto));
+        let watcher = self.watcher.get_or_insert_with(|| {
+            Watcher::new(self.method == Method::Auto, |error| {
+                log!(Debug, "no dirty-page tracking, so mapped memory is compared: {error}")
+            })
+        });
         let address = allocation.map_shadow(narrow(&bytes), map_whole, watcher)?;
         self.open.insert(id);
         Some(address)

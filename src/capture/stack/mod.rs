@@ -4,20 +4,21 @@
 //! remembers how to step out of its frame, so walking a known stack is a load and a comparison per
 //! frame, and the node where the walk ends identifies the whole stack.
 
-mod module;
-
 use crate::finding::Frame;
 use crate::format::annotation::StackId;
-use module::Step;
+use crate::platform::{self, Place, Step, stack_bounds};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-pub use module::unload_count;
+pub use platform::unload_count;
 
 /// Frames of the application that are kept: enough to get out of an engine's helpers.
 const DEPTH: u8 = 10;
 /// Bounds the tree of a program whose stacks never repeat. It then starts again.
 const MAX_NODES: usize = 1 << 15;
+/// Leaves out the signature that Arm processors put into a saved return address.
+const ADDRESS_BITS: usize =
+    if cfg!(target_arch = "aarch64") { usize::MAX >> 16 } else { usize::MAX };
 
 /// Where a function is, and what is needed to find its caller.
 #[derive(Clone, Copy)]
@@ -116,14 +117,15 @@ impl Unwinder {
             if !is_sound || frame < sp.wrapping_add(step.reach as usize) {
                 break;
             }
-            // SAFETY: the slots lie between `sp` and `frame`, in this thread's live stack.
-            let slot =
-                |below: u32| unsafe { ((frame - below as usize) as *const usize).read_volatile() };
+            // SAFETY: the slots lie above `sp`, in this thread's live stack.
+            let slot = |below: i32| unsafe {
+                (frame.wrapping_sub(below as usize) as *const usize).read_volatile()
+            };
             if step.saved_fp != 0 {
                 fp = slot(step.saved_fp);
             }
             sp = frame;
-            at = self.caller(at, slot(step.return_address) & module::ADDRESS_BITS);
+            at = self.caller(at, slot(step.return_address) & ADDRESS_BITS);
         }
         Stack(at)
     }
@@ -144,7 +146,7 @@ impl Unwinder {
 
     #[cold]
     fn add(&mut self, callee: u32, address: usize) -> u32 {
-        let (step, is_plumbing) = module::step_out_of(address);
+        let (step, is_plumbing) = platform::step_out_of(address);
         let inner = self.nodes[callee as usize].depth;
         let depth = inner + u8::from(inner > 0 || !is_plumbing);
         let step = step.filter(|_| depth < DEPTH);
@@ -176,22 +178,13 @@ impl Unwinder {
         let node = |at: u32| Some(&self.nodes[at as usize]).filter(|node| node.depth > 0);
         let outermost_first = std::iter::successors(node(stack.0), |outer| node(outer.callee));
         let mut frames: Vec<Frame> =
-            outermost_first.filter_map(|node| module::describe(node.address)).collect();
+            outermost_first.filter_map(|node| describe(node.address)).collect();
         frames.reverse();
         frames
     }
 }
 
-fn stack_bounds() -> Range<usize> {
-    // SAFETY: the attributes are used only once they are initialised, and destroyed after.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) != 0 {
-            return 0..0;
-        }
-        let (mut start, mut size) = (std::ptr::null_mut(), 0);
-        libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
-        libc::pthread_attr_destroy(&mut attributes);
-        start as usize..start as usize + size
-    }
+fn describe(address: usize) -> Option<Frame> {
+    let Place { module, build_id, offset } = platform::place_of(address)?;
+    Some(Frame { module: module.to_string_lossy().into(), build_id, offset, ..Frame::default() })
 }

@@ -21,11 +21,9 @@ pub fn locate(scratch: &Path) -> anyhow::Result<PathBuf> {
             .find(|path| path.is_file())
             .with_context(|| format!("{name} is not beside {}", program.display()));
     }
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
     let mut hasher = DefaultHasher::new();
     hasher.write(EMBEDDED);
-    let cached = cache.and_then(|cache| {
+    let cached = crate::platform::cache_folder().and_then(|cache| {
         unpack(&cache.join(format!("vkwitness/{:016x}", hasher.finish())), &name).ok()
     });
     cached.map_or_else(|| unpack(scratch, &name), Ok).context("cannot unpack the layer")

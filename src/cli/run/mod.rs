@@ -1,6 +1,5 @@
 //! Starts a program under the layer, and completes its files however it ends.
 
-mod child;
 mod library;
 
 use super::options::{FailOn, SourceArgs};
@@ -11,6 +10,7 @@ use crate::finding::Finding;
 use crate::finding::text::{Escaped, Renderer};
 use crate::format::{Codec, write};
 use crate::layer::manifest;
+use crate::platform;
 use crate::settings::{Settings, variable_for};
 use anyhow::{Context, anyhow, bail};
 use std::env;
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .env(variable_for("capture_file"), &capture)
         .env(variable_for("capture_file_timestamp"), "false");
 
-    let status = child::run(&mut command)
+    let status = platform::run_to_end(&mut command)
         .with_context(|| format!("cannot run {}", args.program[0].display()))?;
 
     let receipts = receipt::read_all(folder.path());
@@ -211,10 +211,9 @@ fn conclude(
 
 /// A launcher may leave the real program running.
 fn is_running(receipt: &Receipt) -> bool {
-    let process = rustix::process::Pid::from_raw(receipt.process as i32);
     match &receipt.capture {
         Some(capture) => capture::liveness(capture) == Liveness::InUse,
-        None => process.is_some_and(|process| rustix::process::test_kill_process(process).is_ok()),
+        None => platform::is_running(receipt.process),
     }
 }
 

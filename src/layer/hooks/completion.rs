@@ -55,10 +55,10 @@ pub unsafe fn completion(call: Invocation, result: u64) -> Option<Completion> {
 unsafe fn await_sync_file(call: Invocation) -> Option<Completion> {
     let has_pending_results =
         call.route.live_session()?.sequence.lock().memory.has_pending_results();
-    // SAFETY: the module's contract. The file is -1 if the work is complete already.
-    has_pending_results.then(|| unsafe {
-        let mut file = libc::pollfd { fd: *call.get(2), events: libc::POLLIN, revents: 0 };
-        libc::poll(&mut file, 1, if file.fd < 0 { 0 } else { EXPORT_WAIT_MS });
+    // SAFETY: the module's contract.
+    let file = unsafe { *call.get(2) };
+    has_pending_results.then(|| {
+        crate::platform::await_sync_file(file, EXPORT_WAIT_MS);
         Completion::Seen
     })
 }

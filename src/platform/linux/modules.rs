@@ -1,6 +1,6 @@
 //! What the loaded ELF modules say about a return address: its frame's layout, and its identity.
 
-use crate::finding::Frame;
+use crate::platform::{Place, Step};
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule};
 use gimli::{UnwindContext, UnwindSection};
 use libc::{c_int, c_void, dl_phdr_info};
@@ -14,23 +14,6 @@ const REGISTERS: [Register; 3] = if cfg!(target_arch = "aarch64") {
 } else {
     [gimli::X86_64::RSP, gimli::X86_64::RBP, gimli::X86_64::RA]
 };
-
-/// Leaves out the signature that Arm processors put into a saved return address.
-pub const ADDRESS_BITS: usize =
-    if cfg!(target_arch = "aarch64") { usize::MAX >> 16 } else { usize::MAX };
-
-/// How to get from a frame to its caller's. Slots are given in bytes below the frame's upper end.
-#[derive(Clone, Copy)]
-pub struct Step {
-    /// From the stack pointer, or else the frame pointer, to the upper end.
-    pub size: u32,
-    pub from_fp: bool,
-    pub return_address: u32,
-    /// 0 if the function leaves the frame pointer alone.
-    pub saved_fp: u32,
-    /// The deeper of the two slots.
-    pub reach: u32,
-}
 
 /// A module, for as long as the dynamic linker's lock keeps it loaded.
 struct Module<'a>(&'a dl_phdr_info);
@@ -69,7 +52,7 @@ pub fn step_out_of(address: usize) -> (Option<Step>, bool) {
     found.unwrap_or((None, false))
 }
 
-pub fn describe(address: usize) -> Option<Frame> {
+pub fn place_of(address: usize) -> Option<Place> {
     let (name, build_id, offset) = find_module(|module| {
         module.segment_from(address)?;
         let offset = address - module.0.dlpi_addr as usize;
@@ -80,12 +63,7 @@ pub fn describe(address: usize) -> Option<Frame> {
     } else {
         std::path::absolute(name)
     };
-    Some(Frame {
-        module: path.ok()?.to_string_lossy().into(),
-        build_id,
-        offset,
-        ..Frame::default()
-    })
+    Some(Place { module: path.ok()?, build_id, offset })
 }
 
 impl<'a> Module<'a> {
@@ -154,7 +132,7 @@ impl<'a> Module<'a> {
         let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
         let slot = |register| match row.register(register) {
             Some(RegisterRule::Offset(offset)) if offset <= -i64::from(POINTER_SIZE) => {
-                u32::try_from(-offset).ok()
+                i32::try_from(-offset).ok()
             }
             _ => None,
         };
@@ -164,7 +142,7 @@ impl<'a> Module<'a> {
             from_fp: register == fp,
             return_address,
             saved_fp,
-            reach: return_address.max(saved_fp),
+            reach: return_address.max(saved_fp) as u32,
         })
     }
 

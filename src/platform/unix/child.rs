@@ -19,7 +19,7 @@ fn is_ignored(signal: i32) -> bool {
 }
 
 /// The program's exit status, or 128 plus the signal that ended it.
-pub fn run(command: &mut Command) -> io::Result<u8> {
+pub fn run_to_end(command: &mut Command) -> io::Result<u8> {
     let passed_on = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]
         .into_iter()
         .filter(|signal| !is_ignored(*signal));
@@ -45,4 +45,9 @@ pub fn run(command: &mut Command) -> io::Result<u8> {
             status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
         })
     })
+}
+
+pub fn is_running(process: u32) -> bool {
+    let process = rustix::process::Pid::from_raw(process as i32);
+    process.is_some_and(|process| rustix::process::test_kill_process(process).is_ok())
 }

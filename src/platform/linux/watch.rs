@@ -3,7 +3,6 @@
 //! Linux 6.7 can write-protect pages so that a write only clears the mark, with no signal and no
 //! handler thread. Without that, the kernel can still say which pages were ever touched.
 
-use crate::log::log;
 use linux_raw_sys::general::{self as kernel, page_region, pm_scan_arg};
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
@@ -44,10 +43,8 @@ fn open_faults() -> io::Result<OwnedFd> {
 }
 
 impl Watcher {
-    pub fn new(track_writes: bool) -> Self {
-        let explain = |error: &io::Error| {
-            log!(Debug, "no dirty-page tracking, so mapped memory is compared: {error}")
-        };
+    /// `explain` hears why writes cannot be tracked.
+    pub fn new(track_writes: bool, explain: fn(&io::Error)) -> Self {
         let faults = track_writes.then(|| open_faults().inspect_err(explain).ok()).flatten();
         Self { faults, pagemap: File::open("/proc/self/pagemap").ok() }
     }
