@@ -34,6 +34,7 @@ pub struct Prototype {
 /// A core version or an extension, with what it adds.
 pub struct Provider {
     pub name: String,
+    pub is_device_extension: bool,
     pub types: Vec<String>,
     pub commands: Vec<String>,
 }
@@ -88,6 +89,7 @@ impl Registry {
             let commands = vec![(*name).into()];
             registry.providers.push(Provider {
                 name: (*extension).into(),
+                is_device_extension: true,
                 types: vec![],
                 commands,
             });
@@ -127,6 +129,21 @@ impl Registry {
         names.map(|name| self.type_name(name)).collect()
     }
 
+    /// The extensions that bring each type, for the types that only device extensions bring.
+    pub fn device_extensions_by_type(&self) -> BTreeMap<&str, BTreeSet<&str>> {
+        let mut providers: BTreeMap<&str, Vec<&Provider>> = BTreeMap::new();
+        for provider in &self.providers {
+            for name in &provider.types {
+                providers.entry(self.type_name(name)).or_default().push(provider);
+            }
+        }
+        providers.retain(|_, all| all.iter().all(|provider| provider.is_device_extension));
+        providers
+            .into_iter()
+            .map(|(name, all)| (name, all.iter().map(|it| it.name.as_str()).collect()))
+            .collect()
+    }
+
     fn add(&mut self, child: RegistryChild) {
         match child {
             RegistryChild::Types(types) => {
@@ -154,11 +171,17 @@ impl Registry {
                 list.children.into_iter().for_each(|command| self.add_command(command));
             }
             RegistryChild::Feature(version) if is_vulkan(&Some(version.api.clone())) => {
-                self.add_provider(version.name, 0, version.children);
+                self.add_provider(version.name, 0, false, version.children);
             }
             RegistryChild::Extensions(list) => {
                 for item in list.children.into_iter().filter(|item| is_vulkan(&item.supported)) {
-                    self.add_provider(item.name, item.number.unwrap_or(0), item.children);
+                    let is_for_devices = item.ext_type.as_deref() == Some("device");
+                    self.add_provider(
+                        item.name,
+                        item.number.unwrap_or(0),
+                        is_for_devices,
+                        item.children,
+                    );
                 }
             }
             RegistryChild::Formats(list) => self.formats = list.children,
@@ -221,8 +244,15 @@ impl Registry {
         }
     }
 
-    fn add_provider(&mut self, name: String, number: i64, children: Vec<ExtensionChild>) {
-        let mut provider = Provider { name, types: Vec::new(), commands: Vec::new() };
+    fn add_provider(
+        &mut self,
+        name: String,
+        number: i64,
+        is_device_extension: bool,
+        children: Vec<ExtensionChild>,
+    ) {
+        let mut provider =
+            Provider { name, is_device_extension, types: Vec::new(), commands: Vec::new() };
         for child in children {
             let ExtensionChild::Require { api, depends, items, .. } = child else { continue };
             if !is_vulkan(&api) || depends.is_some_and(|on| on.starts_with("VKSC_")) {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 pub fn emit(registry: &Registry, model: &Model) -> String {
     let mut out = String::new();
-    structs(&mut out, model);
+    structs(&mut out, registry, model);
     commands(&mut out, model);
     handles(&mut out, model);
     enumerations(&mut out, registry, model);
@@ -38,13 +38,14 @@ fn may_hold_handles(model: &Model, item: &Field) -> bool {
     }
 }
 
-fn structs(out: &mut String, model: &Model) {
+fn structs(out: &mut String, registry: &Registry, model: &Model) {
+    let extensions = registry.device_extensions_by_type();
     line!(out, "pub static STRUCTS: [Struct; {}] = [", model.structs.len());
     for item in &model.structs {
         line!(
             out,
             "Struct {{ name: {:?}, s_type: {:?}, size: {}, align: {}, wire_size: {:?}, plain: {}, \
-             holds_handles: {}, scope: Scope::{:?}, fields: &[{}] }},",
+             holds_handles: {}, scope: Scope::{:?}, extensions: &{:?}, fields: &[{}] }},",
             item.name,
             item.s_type,
             item.size,
@@ -53,6 +54,7 @@ fn structs(out: &mut String, model: &Model) {
             item.plain,
             item.fields.iter().any(|member| may_hold_handles(model, member)),
             item.scope,
+            Vec::from_iter(extensions.get(item.name.as_str()).into_iter().flatten()),
             join(item.fields.iter().map(field)),
         );
     }

@@ -130,6 +130,7 @@ pub static TEMPLATE_DATA: Lazy<Struct> = Lazy::new(|| {
         plain: false,
         holds_handles: true,
         scope: schema::Scope::None,
+        extensions: &[],
         fields: Box::leak(Box::new(fields)),
     }
 });

@@ -6,6 +6,8 @@ use crate::capture::handles::{Found, Key, Owner};
 use crate::codec::Id;
 use crate::codec::encode::{Attachments, ImageShape, Objects, TemplateEntry};
 use crate::schema::HandleType;
+use ash::vk::{Handle, PhysicalDevice};
+use rustc_hash::FxHashSet;
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,6 +28,8 @@ pub enum Fact {
     Template(Arc<[TemplateEntry]>),
     RenderPass(Arc<[Attachments]>),
     Image(ImageFact),
+    /// Those of a physical device.
+    Extensions(Arc<FxHashSet<String>>),
 }
 
 #[derive(Clone, Default)]
@@ -140,6 +144,26 @@ impl Objects for Lookup<'_> {
         /// No array that is probed is nearly as long in a real program.
         const LONGEST: usize = 1 << 16;
         size <= LONGEST && crate::platform::is_readable(address, size)
+    }
+
+    fn offers(&self, extensions: &[&str]) -> bool {
+        let physical = self.find(HandleType::PHYSICAL_DEVICE, self.first);
+        if extensions.is_empty() || physical.is_null() {
+            return true;
+        }
+        let fact = self.fact(physical).unwrap_or_else(|| {
+            // SAFETY: the table knows it as a physical device, and it is the call's first argument.
+            let offered = unsafe {
+                self.route.device_extensions(PhysicalDevice::from_raw(self.first), std::ptr::null())
+            };
+            let names = offered.iter().flatten().filter_map(|it| it.extension_name_as_c_str().ok());
+            let fact = Fact::Extensions(Arc::new(
+                names.map(|name| name.to_string_lossy().into()).collect(),
+            ));
+            self.session.facts.insert(physical, fact.clone());
+            fact
+        });
+        matches!(fact, Fact::Extensions(offered) if extensions.iter().any(|name| offered.contains(*name)))
     }
 
     fn unrecorded(&self, s_type: u32) {

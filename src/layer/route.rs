@@ -156,6 +156,26 @@ impl Route {
         self.ask(command)
     }
 
+    /// All that the next layer's `vkEnumerateDeviceExtensionProperties` lists.
+    pub unsafe fn device_extensions(
+        &self,
+        physical: c::PhysicalDevice,
+        layer: *const std::ffi::c_char,
+    ) -> Result<Vec<c::ExtensionProperties>, c::Result> {
+        // SAFETY: the module's contract; the list is as long as the count that goes with it.
+        unsafe {
+            let next = self.function::<c::PFN_vkEnumerateDeviceExtensionProperties>(
+                "vkEnumerateDeviceExtensionProperties",
+            );
+            let (next, mut count) = (next.ok_or(c::Result::ERROR_INITIALIZATION_FAILED)?, 0);
+            next(physical, layer, &mut count, std::ptr::null_mut()).result()?;
+            let mut offered = vec![c::ExtensionProperties::default(); count as usize];
+            next(physical, layer, &mut count, offered.as_mut_ptr()).result()?;
+            offered.truncate(count as usize);
+            Ok(offered)
+        }
+    }
+
     /// The next layer's function, for a call of our own.
     ///
     /// # Safety

@@ -60,6 +60,8 @@ pub struct Struct {
     /// A handle may appear somewhere below it.
     pub holds_handles: bool,
     pub scope: Scope,
+    /// The device extensions that bring it; none if a core version or an instance extension does.
+    pub extensions: &'static [&'static str],
     pub fields: &'static [Field],
 }
 

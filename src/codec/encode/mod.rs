@@ -62,6 +62,10 @@ pub trait Objects {
     fn is_readable(&self, _address: *const u8, _size: usize) -> bool {
         true
     }
+    /// Whether the physical device that is being queried has one of these extensions.
+    fn offers(&self, _extensions: &[&str]) -> bool {
+        true
+    }
     /// Notes a chained struct that the format does not have.
     fn unrecorded(&self, _s_type: u32) {}
 }
@@ -528,6 +532,8 @@ impl<'a> Encoder<'a> {
         for (s_type, link) in unsafe { links(first) }.take(MAX_DEPTH.into()) {
             // The margin leaves readers room for the structs inside the last link.
             match schema::struct_by_s_type(s_type).filter(|_| self.depth < MAX_DEPTH - 16) {
+                // The driver has left it as it was, and an older reader may not get past it.
+                Some(id) if self.returning && !self.objects.offers(id.get().extensions) => {}
                 Some(id) => {
                     self.prefix(KIND, link);
                     // SAFETY: the `sType` names the link's type.

@@ -27,28 +27,16 @@ pub unsafe extern "system" fn enumerate_device_extensions(
             *count = 0;
             return c::Result::SUCCESS;
         }
-        let route = route::find(route::key_of(physical.as_raw()));
-        let next =
-            route.as_ref().and_then(|route| route.function("vkEnumerateDeviceExtensionProperties"));
-        let Some(next): Option<c::PFN_vkEnumerateDeviceExtensionProperties> = next else {
+        let Some(route) = route::find(route::key_of(physical.as_raw())) else {
             return c::Result::ERROR_INITIALIZATION_FAILED;
         };
-        if !route.is_some_and(|route| {
-            route.live_session().is_some_and(|session| session.stream.is_some())
-        }) {
-            return next(physical, layer, count, properties);
+        let mut offered = match route.device_extensions(physical, layer) {
+            Ok(offered) => offered,
+            Err(error) => return error,
+        };
+        if route.live_session().is_some_and(|session| session.stream.is_some()) {
+            session::contain(|| hide(&mut offered));
         }
-        let mut total = 0;
-        let mut result = next(physical, layer, &mut total, std::ptr::null_mut());
-        let mut offered = vec![c::ExtensionProperties::default(); total as usize];
-        if result == c::Result::SUCCESS {
-            result = next(physical, layer, &mut total, offered.as_mut_ptr());
-        }
-        if result.as_raw() < 0 {
-            return result;
-        }
-        offered.truncate(total as usize);
-        session::contain(|| hide(&mut offered));
         if properties.is_null() {
             *count = offered.len() as u32;
             return c::Result::SUCCESS;
