@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 /// A multiple of every page size in use, so that the records can be prefaulted on their own.
 pub const HEADER_SIZE: usize = 64 << 10;
 const RECORD_HEADER_SIZE: usize = 16;
+const PREFETCH_DISTANCE: u64 = 512;
 /// How much of a call's inputs is kept while the call is inside the driver.
 const UNFINISHED_LIMIT: usize = HEADER_SIZE - size_of::<Header>();
 
@@ -80,6 +81,17 @@ pub struct Ring {
 #[inline]
 fn padded(size: usize) -> u64 {
     (RECORD_HEADER_SIZE + size).next_multiple_of(RECORD_HEADER_SIZE) as u64
+}
+
+/// The writer's core read these lines last. Without this, the caller's next lock would wait for
+/// the record's stores to win them back.
+#[inline(always)]
+fn prefetch_for_writing(_address: *const u8) {
+    // SAFETY: a prefetch has no effect but on timing, whatever the address.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 impl Ring {
@@ -162,6 +174,9 @@ impl Ring {
             body.add(first.len()).copy_from_nonoverlapping(second.as_ptr(), second.len());
         }
         header.producer.head.store(end, Release);
+        for line in 0..3 {
+            prefetch_for_writing(self.at(end + PREFETCH_DISTANCE + line * 64));
+        }
         Some(end)
     }
 

@@ -170,16 +170,3 @@ impl Objects for Lookup<'_> {
         self.unrecorded.set(Some(s_type));
     }
 }
-
-/// For calls that the layer adds to the capture, whose handles are given as ids.
-pub struct IdsAsHandles;
-
-impl Objects for IdsAsHandles {
-    fn id(&self, _: HandleType, raw: u64) -> Id {
-        Id(raw)
-    }
-
-    fn returned_id(&self, _: HandleType, raw: u64) -> Id {
-        Id(raw)
-    }
-}

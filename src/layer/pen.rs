@@ -1,13 +1,12 @@
 //! Hands a thread's encoded calls to the auditor and to the capture, so that both see one stream.
 
-use super::lookup::IdsAsHandles;
 use super::route::Route;
 use super::session::{Sequence, Session};
 use crate::audit::{self, Work};
 use crate::capture::memory::{Sink, Tracker};
 use crate::capture::{Kind, Order, Producer};
 use crate::codec::Id;
-use crate::codec::encode::{Encoder, Outputs};
+use crate::codec::encode::{Encoder, IdsAsHandles, Outputs};
 use crate::finding::{Finding, Frame, Position};
 use crate::format::annotation::{Annotation, StackId};
 use crate::format::{MetaKind, write};

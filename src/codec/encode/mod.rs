@@ -70,6 +70,19 @@ pub trait Objects {
     fn unrecorded(&self, _s_type: u32) {}
 }
 
+/// For calls that are made up rather than seen, whose handles are given as ids.
+pub struct IdsAsHandles;
+
+impl Objects for IdsAsHandles {
+    fn id(&self, _: HandleType, raw: u64) -> Id {
+        Id(raw)
+    }
+
+    fn returned_id(&self, _: HandleType, raw: u64) -> Id {
+        Id(raw)
+    }
+}
+
 /// Whether a call's output parameters hold anything yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outputs {
