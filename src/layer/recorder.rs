@@ -110,14 +110,13 @@ impl Recorder {
         });
         let may_hold = lookup.subject.get().is_some_and(|found| found.note & Note::MAY_HOLD != 0);
         let is_numbered_now = call.command.timing == Timing::Before;
-        session.guard(|| {
+        session.insist(|records| {
+            let inputs = inputs.as_ref().filter(|_| records);
             if is_numbered_now || hooks::acts_before(call.op()) {
                 let mut ordered = Ordered::lock(session, pen, call.route);
                 // SAFETY: the module's contract.
                 unsafe { hooks::before(call, &lookup, &mut ordered) };
-                if let Some(Inputs { payload, stack, .. }) =
-                    inputs.as_ref().filter(|_| is_numbered_now)
-                {
+                if let Some(Inputs { payload, stack, .. }) = inputs.filter(|_| is_numbered_now) {
                     // The audit comes first: the fills that it leads to must precede the call.
                     ordered.audit_enter(call.command, payload, *stack);
                     let kind =
@@ -126,7 +125,7 @@ impl Recorder {
                 }
                 ordered.show_results(false);
             }
-            if let Some(Inputs { payload, stack, .. }) = &inputs {
+            if let Some(Inputs { payload, stack, .. }) = inputs {
                 if !is_numbered_now {
                     pen.audit_enter(session, call.command, payload, *stack);
                 }
@@ -145,7 +144,8 @@ impl Recorder {
     ) -> bool {
         let Self { session, pen, .. } = self;
         let mut lookup = Lookup::new(session, call.route, call.slots[0]);
-        session.guard(|| {
+        session.insist(|records| {
+            inputs.take_if(|_| !records);
             // SAFETY: the module's contract.
             unsafe {
                 if call.command.timing == Timing::Before {

@@ -73,6 +73,18 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
+/// In debug builds, `VKWITNESS_TEST_PANIC=N` makes the Nth guarded step of the process panic.
+#[inline(always)]
+fn inject_panic() {
+    #[cfg(debug_assertions)]
+    {
+        static STEPS: AtomicU64 = AtomicU64::new(1);
+        static WANTED: once_cell::sync::Lazy<Option<u64>> =
+            once_cell::sync::Lazy::new(|| std::env::var("VKWITNESS_TEST_PANIC").ok()?.parse().ok());
+        assert!(WANTED.is_none_or(|step| step != STEPS.fetch_add(1, Relaxed)), "an injected panic");
+    }
+}
+
 fn end_at_exit() {
     // Another thread may have been stopped by the exit while it held the lock.
     let current =
@@ -203,10 +215,21 @@ impl Session {
     /// Runs `work`; if it panics, the session stops recording.
     #[inline(always)]
     pub fn guard<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        contain(work).or_else(|| {
+        let done = contain(|| {
+            inject_panic();
+            work()
+        });
+        done.or_else(|| {
             self.stop_recording();
             None
         })
+    }
+
+    /// For work that keeps shadow pages in step: if it panics, it gets a second try without its
+    /// recording part, which it does only when given `true`.
+    #[inline(always)]
+    pub fn insist<T>(&self, mut work: impl FnMut(bool) -> T) -> Option<T> {
+        [true, false].into_iter().find_map(|records| self.guard(|| work(records)))
     }
 
     #[inline(always)]
@@ -216,7 +239,11 @@ impl Session {
 
     #[inline(always)]
     pub fn while_auditing(&self, work: impl FnOnce(&Auditor) -> codec::Result<()>) {
-        if self.is_auditing() && contain(|| work(&self.auditor)) != Some(Ok(())) {
+        let audit = || {
+            inject_panic();
+            work(&self.auditor)
+        };
+        if self.is_auditing() && contain(audit) != Some(Ok(())) {
             self.stop_auditing();
         }
     }

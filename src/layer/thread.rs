@@ -101,7 +101,7 @@ fn recorder_for<'a>(
 ) -> Option<&'a mut Recorder> {
     if !slot.as_ref().is_some_and(|recorder| Arc::ptr_eq(&recorder.session, session)) {
         Thread::retire_recorder(slot.take());
-        *slot = session.guard(|| Recorder::new(session.clone()));
+        *slot = session.insist(|_| Recorder::new(session.clone()));
     }
     slot.as_mut()
 }

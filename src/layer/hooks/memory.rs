@@ -153,7 +153,7 @@ pub unsafe fn map(call: Invocation, forward: Forward) -> u64 {
                 .ok()
                 .map(|()| whole as usize)
         };
-        let shadow = session.guard(|| {
+        let shadow = session.insist(|_| {
             let tracker = &mut session.sequence.lock().memory;
             if !is_placed {
                 return tracker.map_shadow(id, bytes.clone(), map_whole);
