@@ -90,6 +90,7 @@ impl Gpu {
             | Usage::UNIFORM_BUFFER
             | Usage::UNIFORM_TEXEL_BUFFER
             | Usage::STORAGE_BUFFER
+            | Usage::STORAGE_TEXEL_BUFFER
             | Usage::VERTEX_BUFFER
             | Usage::INDEX_BUFFER
             | Usage::INDIRECT_BUFFER;

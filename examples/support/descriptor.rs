@@ -118,6 +118,7 @@ impl Gpu {
             Type::STORAGE_BUFFER,
             Type::STORAGE_BUFFER_DYNAMIC,
             Type::STORAGE_IMAGE,
+            Type::STORAGE_TEXEL_BUFFER,
             Type::UNIFORM_BUFFER,
             Type::UNIFORM_BUFFER_DYNAMIC,
             Type::UNIFORM_TEXEL_BUFFER,

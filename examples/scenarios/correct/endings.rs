@@ -2,7 +2,10 @@
 
 use crate::scene::Scene;
 
-scenarios! { Ending: ends_by_sigkill, ends_by_sigsegv, ends_by_abort, ends_by_exit }
+scenarios! { Ending:
+    ends_by_sigkill, ends_by_sigsegv, ends_by_abort, ends_by_exit, ends_without_cleanup,
+    ends_with_a_thread_waiting,
+}
 
 /// Two frames, 250 `vkGetFenceStatus`, and 1,000 `vkCmdSetLineWidth` in an unfinished recording.
 fn calls_then(s: &Scene, die: impl FnOnce()) {
@@ -37,4 +40,19 @@ fn ends_by_abort(s: &Scene) {
 
 fn ends_by_exit(s: &Scene) {
     calls_then(s, || unsafe { libc::_exit(7) });
+}
+
+/// Exit handlers run, but the instance is still alive.
+fn ends_without_cleanup(s: &Scene) {
+    calls_then(s, || std::process::exit(0));
+}
+
+/// A call that never returns must not hold up the record of later ones.
+fn ends_with_a_thread_waiting(s: &Scene) {
+    let (gpu, never) = (s.gpu, s.timeline("never signalled"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| gpu.wait_timeline(never, 1));
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        ends_by_sigkill(s);
+    });
 }

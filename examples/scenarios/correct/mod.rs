@@ -8,10 +8,12 @@ mod ignored;
 mod mapping;
 mod process;
 mod threads;
+mod writers;
 
 pub const GROUPS: &[&[crate::Scenario]] = &[
     mapping::SCENARIOS,
     completion::SCENARIOS,
+    writers::SCENARIOS,
     process::SCENARIOS,
     arguments::SCENARIOS,
     ignored::SCENARIOS,

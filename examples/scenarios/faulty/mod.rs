@@ -17,8 +17,6 @@ mod submission_hazards;
 mod uninitialized;
 mod use_after_destroy;
 
-use std::time::{Duration, Instant};
-
 use ash::vk::Handle;
 
 use crate::scene::Scene;
@@ -70,20 +68,19 @@ impl Scene<'_> {
         }
     }
 
-    /// Waits for submitted work, but when faulty does so without asking Vulkan: the work is still
-    /// in flight by the rules, yet the mistake that follows cannot crash the driver.
+    /// Waits for submitted work, but when faulty does so in a way that does not count: the work is
+    /// still in flight by the rules, yet the mistake that follows cannot crash the driver.
     fn finish(&self, batch: Batch) {
         self.submit_batch(batch);
         if !self.faulty {
             return self.wait_queue_idle();
         }
-        let flag = self.buffer_with("finished", &[0]);
-        let raise = self.record(|cmd| cmd.fill(flag, 1));
-        self.submit_batch(Batch::of(&[raise]));
-        let deadline = Instant::now() + Duration::from_secs(5);
-        while unsafe { flag.mapped.read_volatile() } == 0 && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        // An event set at the top of the pipe proves nothing, except on a driver that runs one
+        // command buffer after another.
+        let (event, stage) = (self.event("started"), Use::NOTHING.legacy_stage());
+        let set = self.record(|cmd| unsafe { self.cmd_set_event(cmd.handle, event, stage) });
+        self.submit_batch(Batch::of(&[set]));
+        self.poll(|| unsafe { self.get_event_status(event) }.unwrap());
     }
 
     /// Records commands and hands them to [`Self::finish`].
