@@ -48,6 +48,8 @@ pub struct Registry {
     pub commands: BTreeMap<String, Prototype>,
     pub command_aliases: BTreeMap<String, String>,
     pub providers: Vec<Provider>,
+    /// Extensions, with the core version or later extension that took each over.
+    pub promotions: BTreeMap<String, String>,
     pub formats: Vec<vk_parse::Format>,
     values: BTreeMap<String, i128>,
     value_aliases: BTreeMap<String, String>,
@@ -175,6 +177,7 @@ impl Registry {
             }
             RegistryChild::Extensions(list) => {
                 for item in list.children.into_iter().filter(|item| is_vulkan(&item.supported)) {
+                    self.promotions.extend(item.promotedto.map(|to| (item.name.clone(), to)));
                     let is_for_devices = item.ext_type.as_deref() == Some("device");
                     self.add_provider(
                         item.name,

@@ -10,6 +10,7 @@ macro_rules! line {
 
 mod constants;
 mod entry_points;
+mod facts;
 mod formats;
 mod tables;
 mod views;
@@ -21,6 +22,7 @@ pub fn all(registry: &Registry, model: &Model) -> Vec<(&'static str, String)> {
     vec![
         ("constants.rs", constants::emit(registry)),
         ("entry_points.rs", entry_points::emit(model)),
+        ("facts.rs", facts::emit(registry, model)),
         ("formats.rs", formats::emit(registry)),
         ("tables.rs", tables::emit(registry, model)),
         ("views.rs", views::emit(model)),

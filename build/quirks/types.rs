@@ -9,18 +9,15 @@ pub fn scalar(name: &str) -> Option<Type> {
         "int8_t" => Type::I8,
         "uint16_t" => Type::U16,
         "int16_t" => Type::I16,
-        "uint32_t"
-        | "VkSampleMask"
-        | "VkFlags"
-        | "DWORD"
-        | "xcb_window_t"
-        | "xcb_visualid_t"
-        | "zx_handle_t"
-        | "GgpStreamDescriptor" => Type::U32,
+        "uint32_t" | "VkSampleMask" | "VkFlags" | "DWORD" | "xcb_window_t" | "xcb_visualid_t"
+        | "zx_handle_t" => Type::U32,
         "int32_t" | "int" => Type::I32,
-        "uint64_t" | "VkDeviceSize" | "VkDeviceAddress" | "VkFlags64" | "GgpFrameToken" => {
-            Type::U64
-        }
+        "uint64_t"
+        | "VkDeviceSize"
+        | "VkDeviceAddress"
+        | "VkFlags64"
+        | "GgpFrameToken"
+        | "GgpStreamDescriptor" => Type::U64,
         "int64_t" => Type::I64,
         "float" => Type::F32,
         "double" => Type::F64,

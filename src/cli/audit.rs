@@ -1,28 +1,24 @@
-use super::options::{FailOn, SliceArgs, SourceArgs};
-use super::output;
-use crate::finding::text::Renderer;
-use crate::query::{self, FindingFilter};
+use super::options::{FailOn, FindingArgs, SourceArgs};
+use super::{input, output};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Finds barrier and lifetime faults in any .gfxr capture
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vkwitness audit game.gfxr --object GBuffer_Diffuse
+  vkwitness audit game.gfxr --target mac.json --rule unsupported-on-target
+  vkwitness audit game.gfxr --baseline known.jsonl --format sarif > findings.sarif")]
 pub struct Args {
     /// A capture, made by vkwitness or by GFXReconstruct
     file: PathBuf,
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    #[command(flatten)]
-    slice: SliceArgs,
-    /// Only findings of these rules
-    #[arg(long, value_delimiter = ',')]
-    rule: Vec<String>,
-    /// Only findings about this object: an id or a debug name
-    #[arg(long)]
-    object: Option<String>,
     /// The least severe finding that makes the exit status 1
     #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = FailOn::Warning)]
     fail_on: FailOn,
+    #[command(flatten)]
+    findings: FindingArgs,
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -33,29 +29,31 @@ enum Format {
     Text,
     /// A JSON object a line
     Jsonl,
+    /// SARIF 2.1.0
+    Sarif,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sources = args.source.folders()?;
-    let mut audit = query::audit(&args.file)?;
-    let filter = FindingFilter { slice: args.slice.into(), rules: args.rule, object: args.object };
-    audit.findings.retain(|finding| filter.matches(finding));
-    args.source.symbolizer().resolve(&mut audit.findings);
-    let renderer = Renderer { color: output::wants_color(&std::io::stdout()), sources };
+    let (renderer, filter) = (args.source.renderer()?, args.findings.into_filter()?);
+    let capture = input::open(&args.file)?;
+    let audit = capture.findings(&filter, args.source.symbolizer())?;
     output::to_stdout(|out| {
-        for finding in &audit.findings {
-            match args.format {
-                Format::Text => writeln!(out, "{}", renderer.finding(finding))?,
-                Format::Jsonl => output::json_line(out, finding)?,
+        match args.format {
+            Format::Text => {
+                output::findings(out, &renderer, &audit.findings)?;
+                if audit.suppressed > 0 {
+                    writeln!(
+                        out,
+                        "vkwitness: {} hidden by a baseline or pattern",
+                        audit.suppressed
+                    )?;
+                }
+                write!(out, "{}", renderer.summary(&audit.findings, &audit.coverage))?;
             }
-        }
-        if let Format::Text = args.format {
-            write!(out, "{}", renderer.summary(&audit.findings, &audit.coverage))?;
+            Format::Jsonl => audit.findings.iter().try_for_each(|it| output::json_line(out, it))?,
+            Format::Sarif => output::json(out, &audit.to_sarif(&args.file, &renderer.sources))?,
         }
         Ok(())
     })?;
-    for flaw in &audit.flaws {
-        output::warning(format_args!("{}: {flaw}", args.file.display()));
-    }
-    Ok(ExitCode::from(u8::from(args.fail_on.is_met(&audit.findings))))
+    Ok(input::conclude(&[&capture], args.fail_on.is_met(&audit.findings)))
 }

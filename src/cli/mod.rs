@@ -3,6 +3,14 @@
 //! Data goes to stdout and messages to stderr. A subcommand's error becomes exit status 2.
 
 mod audit;
+mod calls;
+mod completions;
+mod convert;
+mod diff;
+mod index;
+mod info;
+mod input;
+mod objects;
 mod options;
 mod output;
 mod recover;
@@ -27,14 +35,28 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Audit(audit::Args),
+    Info(info::Args),
+    Calls(calls::Args),
+    Objects(objects::Args),
+    Diff(diff::Args),
+    Convert(convert::Args),
+    Index(index::Args),
     Recover(recover::Args),
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Audit(args) => audit::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Calls(args) => calls::run(args),
+        Command::Objects(args) => objects::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Convert(args) => convert::run(args),
+        Command::Index(args) => index::run(args),
         Command::Recover(args) => recover::run(args),
+        Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));

@@ -1,8 +1,13 @@
 //! Options that several subcommands take.
 
+use super::{input, output};
 use crate::finding::excerpt::SourceFolders;
+use crate::finding::rule::RULES;
+use crate::finding::suppress::{Suppression, Suppressions};
+use crate::finding::text::Renderer;
 use crate::finding::{Finding, Severity};
-use crate::query::{Ranges, Slice, Symbolizer};
+use crate::query::{Capabilities, FindingFilter, Ranges, Slice, Symbolizer};
+use clap::builder::PossibleValuesParser;
 use std::path::PathBuf;
 
 /// The least severe finding that makes the exit status 1.
@@ -62,7 +67,100 @@ impl SourceArgs {
         Ok(folders)
     }
 
+    /// For text on stdout.
+    pub fn renderer(&self) -> anyhow::Result<Renderer> {
+        Ok(Renderer { color: output::wants_color(&std::io::stdout()), sources: self.folders()? })
+    }
+
     pub fn symbolizer(&self) -> Symbolizer {
         Symbolizer::new(&self.debug_dir)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum TextOrLines {
+    Text,
+    /// A JSON object a line
+    Jsonl,
+}
+
+#[derive(clap::Args)]
+pub struct TargetArgs {
+    /// Check against another GPU: Vulkan Profiles JSON (`vulkaninfo --json`, vulkan.gpuinfo.org) or
+    /// a capture made on it
+    #[arg(long, value_name = "PROFILE")]
+    target: Option<PathBuf>,
+    /// Which of the target file's profiles, if it has several
+    #[arg(long, value_name = "NAME", requires = "target")]
+    profile: Option<String>,
+}
+
+impl TargetArgs {
+    pub fn load(&self) -> anyhow::Result<Option<Capabilities>> {
+        let load =
+            |path: &PathBuf| Capabilities::load(path, self.profile.as_deref(), input::options(&[]));
+        Ok(self.target.as_ref().map(load).transpose()?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Hiding known findings")]
+pub struct SuppressArgs {
+    /// Hide the findings in this file, as `run` or `audit --format jsonl` wrote it
+    #[arg(long, value_name = "FILE")]
+    baseline: Vec<PathBuf>,
+    /// Hide by RULE, object:NAME, RULE:NAME or fingerprint; rules and names take * and ?
+    #[arg(long, value_name = "PATTERN")]
+    suppress: Vec<Suppression>,
+    /// Read such patterns from a file, one a line
+    #[arg(long, value_name = "FILE")]
+    suppress_file: Vec<PathBuf>,
+}
+
+impl SuppressArgs {
+    pub fn load(&self) -> anyhow::Result<Suppressions> {
+        let mut all = Suppressions::default();
+        all.patterns.clone_from(&self.suppress);
+        let baselines = self.baseline.iter().try_for_each(|path| all.add_baseline(path));
+        let files = self.suppress_file.iter().try_for_each(|path| all.add_file(path));
+        baselines.and(files).map_err(anyhow::Error::msg)?;
+        Ok(all)
+    }
+}
+
+/// The options that say which findings to show.
+#[derive(clap::Args)]
+pub struct FindingArgs {
+    #[command(flatten)]
+    slice: SliceArgs,
+    /// Only findings of these rules
+    #[arg(long, value_delimiter = ',', hide_possible_values = true,
+        value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.name)))]
+    rule: Vec<String>,
+    /// Only findings about this object: an id or a debug name
+    #[arg(long)]
+    object: Option<String>,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    suppress: SuppressArgs,
+}
+
+impl FindingArgs {
+    pub fn into_filter(self) -> anyhow::Result<FindingFilter> {
+        Ok(FindingFilter {
+            suppressions: self.suppress.load()?,
+            target: self.target.load()?,
+            slice: self.slice.into(),
+            rules: self.rule,
+            object: self.object,
+            least_severity: None,
+        })
     }
 }

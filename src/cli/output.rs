@@ -1,11 +1,15 @@
 //! Writing to stdout and stderr.
 
-use crate::finding::text::Escaped;
+use crate::finding::Finding;
+use crate::finding::text::{Escaped, Renderer};
+use crate::format::CaptureReader;
 use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use anyhow::Context;
 use serde::Serialize;
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 /// Runs `write` on stdout. A reader that has gone away is no error.
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -> anyhow::Result<()> {
@@ -16,6 +20,42 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -> an
         causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
     };
     outcome.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+}
+
+/// Runs `write` on a file that the user named. A capture there is taken for a slip of the hand.
+pub fn to_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let attempt = || {
+        anyhow::ensure!(!path.is_file() || CaptureReader::open(path).is_err(), "it is a capture");
+        let mut out = BufWriter::new(File::create(path)?);
+        write(&mut out)?;
+        Ok(out.flush()?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn findings(out: &mut dyn Write, renderer: &Renderer, findings: &[Finding]) -> io::Result<()> {
+    findings.iter().try_for_each(|finding| writeln!(out, "{}", renderer.finding(finding)))
+}
+
+/// A heading and its indented lines; nothing without lines.
+pub fn section(
+    out: &mut dyn Write,
+    heading: &str,
+    lines: impl IntoIterator<Item = String>,
+) -> io::Result<()> {
+    let mut lines = lines.into_iter().peekable();
+    if lines.peek().is_some() {
+        writeln!(out, "\n{}", Escaped(heading))?;
+    }
+    lines.try_for_each(|line| writeln!(out, "  {}", Escaped(&line)))
+}
+
+pub fn json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    out.write_all(b"\n")
 }
 
 pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {

@@ -1,6 +1,9 @@
 //! What the auditor reports: one JSON object a line in a findings file.
 
 pub mod excerpt;
+pub mod input;
+pub mod rule;
+pub mod suppress;
 pub mod text;
 
 use serde::{Deserialize, Serialize};

@@ -43,6 +43,8 @@ impl MetaKind {
     pub const MEMORY_PROPERTIES: Self = Self(0x1_000c);
     pub const RESIZE_WINDOW_2: Self = Self(0x1_000d);
     pub const OPAQUE_ADDRESS: Self = Self(0x1_000e);
+    pub const EXECUTABLE: Self = Self(0x1_0012);
+    pub const ENVIRONMENT: Self = Self(0x1_0020);
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,9 @@
 //! Reads a capture block by block in constant memory, numbering blocks and frames.
 
 use super::block::{take_u32, take_u64};
-use super::{BLOCK_HEADER_SIZE, Block, CODEC_OPTION, Cause, Codec, Error, MAGIC, MAX_BLOCK_SIZE};
+use super::{
+    BLOCK_HEADER_SIZE, Block, CODEC_OPTION, Cause, Codec, Error, MAGIC, MAX_BLOCK_SIZE, MetaKind,
+};
 use crate::schema::{self, Command};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -16,7 +18,7 @@ pub struct Header {
 }
 
 /// A place between two blocks, from which reading can resume.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Cursor {
     pub offset: u64,
     /// Of the next block.
@@ -47,6 +49,7 @@ pub struct CaptureReader {
     buffer: Vec<u8>,
     /// `buffer[start..]` is the file from `cursor.offset` on.
     start: usize,
+    skips_bulk_data: bool,
 }
 
 impl CaptureReader {
@@ -59,9 +62,15 @@ impl CaptureReader {
             cursor: Cursor { offset: 0, index: 0, frame: 1, has_markers: false },
             buffer: Vec::new(),
             start: 0,
+            skips_bulk_data: false,
         };
         reader.read_header().map_err(fail)?;
         Ok(reader)
+    }
+
+    /// Cuts large uploads and resource contents short instead of reading them. Their fields remain.
+    pub fn without_bulk_data(self) -> Self {
+        Self { skips_bulk_data: true, ..self }
     }
 
     pub fn header(&self) -> Header {
@@ -94,10 +103,11 @@ impl CaptureReader {
         let Cursor { offset, index, .. } = self.cursor;
         let buffered = self.buffer_block().map_err(|cause| self.error_at(offset, cause))?;
         let Some((block_type, size)) = buffered else { return Ok(None) };
-        let body = &self.buffer[self.start + BLOCK_HEADER_SIZE..self.start + size];
+        let end = self.buffer.len().min(self.start + size);
+        let body = &self.buffer[self.start + BLOCK_HEADER_SIZE..end];
         let block = Block::parse(block_type, body, self.header.codec)
             .map_err(|cause| self.error_at(offset, cause))?;
-        self.start += size;
+        self.start = end;
         let cursor = &mut self.cursor;
         (cursor.offset, cursor.index) = (offset + size as u64, index + 1);
         let mut entry = Entry { index, offset, frame: cursor.frame, block, command: None };
@@ -131,11 +141,23 @@ impl CaptureReader {
         let size = usize::try_from(body_size.saturating_add(BLOCK_HEADER_SIZE as u64)).ok();
         let size =
             size.filter(|_| body_size <= MAX_BLOCK_SIZE).ok_or(Cause::TooLarge(body_size))?;
-        if self.peek(size)?.len() < size {
-            Err(Cause::Truncated)
+        let is_whole = if size > 2 * READ_AHEAD && self.is_unwanted_bulk(block_type)? {
+            let end = self.file.seek(SeekFrom::Start(self.cursor.offset + size as u64))?;
+            self.buffer.truncate(self.start + size);
+            end <= self.file.metadata()?.len()
         } else {
-            Ok(Some((block_type, size)))
-        }
+            self.peek(size)?.len() == size
+        };
+        if is_whole { Ok(Some((block_type, size))) } else { Err(Cause::Truncated) }
+    }
+
+    #[cold]
+    fn is_unwanted_bulk(&mut self, block_type: u32) -> Result<bool, Cause> {
+        const BULK: [MetaKind; 3] =
+            [MetaKind::FILL_MEMORY, MetaKind::INIT_BUFFER, MetaKind::INIT_IMAGE];
+        let (skips, codec) = (self.skips_bulk_data, self.header.codec);
+        let head = Block::parse(block_type, &self.peek(READ_AHEAD)?[BLOCK_HEADER_SIZE..], codec);
+        Ok(skips && matches!(head, Ok(Block::Meta(meta)) if BULK.contains(&meta.kind)))
     }
 
     /// The next `size` bytes, or fewer at the end of the file.

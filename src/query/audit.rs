@@ -1,123 +1,120 @@
-//! Feeds a file to the auditor.
+//! Feeds a file to the auditor, and chooses among its findings.
 
-use super::{Flaw, Slice};
-use crate::audit::{Auditor, Call, Context, Options};
-use crate::codec;
-use crate::finding::{Coverage, Finding, Position};
-use crate::format::annotation::{Annotation, StackId};
-use crate::format::{self, Block, CaptureReader, Cause, Entry, Inflater};
-use rustc_hash::FxHashMap;
+use super::stream::{self, Item, Stream};
+use super::{Capabilities, Capture, Flaw, Result, Slice, Symbolizer};
+use crate::audit::{Auditor, Context, Options};
+use crate::codec::Id;
+use crate::finding::suppress::Suppressions;
+use crate::finding::{Coverage, Finding, Severity};
+use crate::format::{self, Block, Cause};
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 
 /// What an audit found, and how far it could see.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Audit {
-    /// Their sources hold addresses only, until [`symbolize`](super::symbolize) is applied.
     pub findings: Vec<Finding>,
     pub coverage: Coverage,
     pub flaws: Vec<Flaw>,
+    /// How many findings a baseline or pattern hid.
+    pub suppressed: u64,
 }
 
-/// Audits a whole capture, or all of it that precedes any damage.
-pub fn audit(path: &Path) -> Result<Audit, format::Error> {
-    let mut reader = CaptureReader::open(path)?;
+/// Audits a whole capture, or all of it that precedes any damage, without an index.
+///
+/// The findings' sources hold addresses only, until [`symbolize`](super::symbolize) is applied.
+pub fn audit(path: &Path) -> std::result::Result<Audit, format::Error> {
     let mut feed = Feed::new();
-    let mut flaws = Vec::from_iter(Flaw::unfinished(path));
-    let mut read_all = || {
-        while let Some(entry) = reader.next_block()? {
-            let offset = entry.offset;
-            feed.block(&entry).map_err(|cause| reader.error_at(offset, cause))?;
-        }
-        Ok(())
-    };
-    if let Err(error) = read_all() {
-        flaws.push(Flaw::from_error(error)?);
-    }
-    let mut coverage = feed.auditor.coverage();
-    if feed.unknown_calls > 0 {
-        let reason = "calls with a command or struct that this release does not know";
-        coverage.unchecked.insert(reason.into(), feed.unknown_calls);
-    }
-    Ok(Audit { findings: feed.auditor.findings(), coverage, flaws })
+    let flaw = Stream::open(path)?.drain(|item| feed.block(item))?;
+    Ok(feed.finish(Flaw::unfinished(path).into_iter().chain(flaw).collect()))
 }
 
-struct Feed {
+/// An auditor that takes blocks.
+pub(super) struct Feed {
     auditor: Auditor,
-    context: Context,
-    inflater: Inflater,
-    calls_by_thread: FxHashMap<u32, u64>,
-    /// Of the call blocks that come next.
-    stacks: std::vec::IntoIter<StackId>,
+    /// Holds the effects of the last block.
+    pub context: Context,
     unknown_calls: u64,
 }
 
 impl Feed {
-    fn new() -> Self {
-        Self {
-            auditor: Auditor::new(Options { rules: true, memory_effects: false }),
-            context: Context::default(),
-            inflater: Inflater::default(),
-            calls_by_thread: FxHashMap::default(),
-            stacks: Default::default(),
-            unknown_calls: 0,
-        }
+    pub fn new() -> Self {
+        let auditor = Auditor::new(Options { rules: true, memory_effects: false });
+        Self { auditor, context: Context::default(), unknown_calls: 0 }
     }
 
-    fn block(&mut self, entry: &Entry) -> Result<(), Cause> {
-        match entry.block {
-            Block::Call { thread, payload, .. } => self.call(entry, thread as u32, payload)?,
-            Block::Annotation { label, data, .. } => match Annotation::parse(label, data) {
-                Some(Annotation::Calls(stacks)) => self.stacks = stacks.into_iter(),
-                Some(annotation) => self.auditor.annotate(&mut self.context, &annotation),
-                None => {}
-            },
+    #[inline]
+    pub fn block(&mut self, item: &Item) -> std::result::Result<(), Cause> {
+        let Self { auditor, context, unknown_calls } = self;
+        context.effects.findings.clear();
+        context.effects.finished.clear();
+        match (&item.call, &item.annotation, item.entry.block) {
+            (Some(call), ..) => {
+                let audited =
+                    auditor.enter(context, call).and_then(|()| auditor.leave(context, call));
+                *unknown_calls += u64::from(!stream::is_decoded(call, audited)?);
+            }
+            (_, Some(annotation), _) => auditor.annotate(context, annotation),
+            (.., Block::Call { .. }) => *unknown_calls += 1,
             _ => {}
         }
-        self.context.effects.findings.clear();
-        self.context.effects.finished.clear();
         Ok(())
     }
 
-    fn call(&mut self, entry: &Entry, thread: u32, payload: format::Payload) -> Result<(), Cause> {
-        let count = self.calls_by_thread.entry(thread).or_default();
-        let position = Position { thread, ordinal: *count };
-        *count += 1;
-        let stack = self.stacks.next().unwrap_or_default();
-        let Some(command) = entry.command else {
-            self.unknown_calls += 1;
-            return Ok(());
-        };
-        let payload = self.inflater.bytes(payload)?;
-        let (frame, index) = (entry.frame, Some(entry.index));
-        let call = Call { command, payload, position, frame, index, stack };
-        let entered = self.auditor.enter(&mut self.context, &call);
-        match entered.and_then(|()| self.auditor.leave(&mut self.context, &call)) {
-            Ok(()) => {}
-            Err(codec::Error::UnknownStruct(_)) => self.unknown_calls += 1,
-            Err(error) => return Err(Cause::Payload(format!("{}: {error}", command.name))),
+    pub fn finish(self, flaws: Vec<Flaw>) -> Audit {
+        let mut coverage = self.auditor.coverage();
+        if self.unknown_calls > 0 {
+            let reason = "calls with a command or struct that this release does not know";
+            coverage.unchecked.insert(reason.into(), self.unknown_calls);
         }
-        Ok(())
+        Audit { findings: self.auditor.findings(), coverage, flaws, suppressed: 0 }
     }
 }
 
 /// Which findings to show. An empty part lets everything through.
 #[derive(Clone, Debug, Default)]
 pub struct FindingFilter {
+    /// Those that occur here, be it first or as a repeat.
     pub slice: Slice,
     pub rules: Vec<String>,
     /// An id or a debug name.
     pub object: Option<String>,
+    pub least_severity: Option<Severity>,
+    pub suppressions: Suppressions,
+    /// Adds the findings of the rule `unsupported-on-target`.
+    pub target: Option<Capabilities>,
 }
 
-impl FindingFilter {
-    pub fn matches(&self, finding: &Finding) -> bool {
-        let names = |wanted: &String| {
-            finding.objects.iter().any(|object| {
-                object.name.as_ref() == Some(wanted) || wanted.parse() == Ok(object.id)
-            })
-        };
-        self.slice.contains(finding.at.frame, finding.submit)
-            && (self.rules.is_empty() || self.rules.contains(&finding.rule))
-            && self.object.as_ref().is_none_or(names)
+impl Capture {
+    /// Every finding, with sources that hold addresses only.
+    pub fn audit(&self) -> Result<Audit> {
+        let audit = self.findings_table()?.summary.clone();
+        Ok(Audit { flaws: self.flaws(), ..audit })
+    }
+
+    /// The findings that pass a filter, with their source lines.
+    pub fn findings(&self, filter: &FindingFilter, symbolizer: Symbolizer) -> Result<Audit> {
+        self.check(&filter.slice)?;
+        let objects = filter.object.as_deref().map(|object| self.find(object)).transpose()?;
+        let (mut audit, mut names) = (self.audit()?, self.names(symbolizer));
+        if let Some(target) = &filter.target {
+            let report = self.check_target(target, &mut names);
+            audit.findings.extend(report.findings);
+            audit.coverage.unchecked.extend(report.unchecked);
+        }
+        let table = self.findings_table()?;
+        audit.findings.retain(|finding| {
+            let is_about =
+                |ids: &Vec<Id>| finding.objects.iter().any(|it| ids.contains(&Id(it.id)));
+            (filter.rules.is_empty() || filter.rules.contains(&finding.rule))
+                && filter.least_severity.is_none_or(|least| finding.severity >= least)
+                && objects.as_ref().is_none_or(is_about)
+                && super::analysis::occurs_in(table, finding, &filter.slice)
+        });
+        let before = audit.findings.len();
+        audit.findings.retain(|finding| !filter.suppressions.hides(finding));
+        audit.suppressed = (before - audit.findings.len()) as u64;
+        names.symbolizer.resolve(&mut audit.findings);
+        Ok(audit)
     }
 }

@@ -10,7 +10,21 @@ pub struct Ranges(Vec<RangeInclusive<u64>>);
 
 impl Ranges {
     pub fn contains(&self, number: u64) -> bool {
-        self.0.iter().any(|range| range.contains(&number))
+        self.overlaps(number..=number)
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &RangeInclusive<u64>> {
+        self.0.iter()
+    }
+
+    fn overlaps(&self, other: RangeInclusive<u64>) -> bool {
+        self.iter().any(|range| range.start() <= other.end() && other.start() <= range.end())
+    }
+}
+
+impl From<RangeInclusive<u64>> for Ranges {
+    fn from(range: RangeInclusive<u64>) -> Self {
+        Self(vec![range])
     }
 }
 
@@ -68,10 +82,15 @@ pub enum Slice {
 impl Slice {
     /// Whether a call in this frame, with this many submissions before it, is inside.
     pub fn contains(&self, frame: u64, submit: u64) -> bool {
+        self.overlaps((frame, submit), (frame, submit))
+    }
+
+    /// Whether any of it lies from one frame and submit to another, both included.
+    pub(super) fn overlaps(&self, from: (u64, u64), to: (u64, u64)) -> bool {
         match self {
             Self::All => true,
-            Self::Frames(ranges) => ranges.contains(frame),
-            Self::Submits(ranges) => ranges.contains(submit),
+            Self::Frames(ranges) => ranges.overlaps(from.0..=to.0),
+            Self::Submits(ranges) => ranges.overlaps(from.1..=to.1),
         }
     }
 }

@@ -12,7 +12,7 @@ const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// Fills in the sources of findings from the binaries and debug files on this machine.
 pub fn symbolize(findings: &mut [Finding]) {
-    Symbolizer::new(&[]).resolve(findings);
+    Symbolizer::default().resolve(findings);
 }
 
 /// Keeps each module's debug information open between look-ups.
@@ -22,11 +22,22 @@ pub struct Symbolizer {
     modules: FxHashMap<(String, Option<String>), Option<Loader>>,
 }
 
+impl Default for Symbolizer {
+    fn default() -> Self {
+        Self::new(&[])
+    }
+}
+
 impl Symbolizer {
     /// Debug files are sought beside their module, in `debug_folders` and in the system's.
     pub fn new(debug_folders: &[PathBuf]) -> Self {
         let debug_folders = [debug_folders, &[SYSTEM_DEBUG_FOLDER.into()]].concat();
         Self { debug_folders, modules: FxHashMap::default() }
+    }
+
+    /// Another that looks in the same folders.
+    pub(super) fn fresh(&self) -> Self {
+        Self { debug_folders: self.debug_folders.clone(), modules: FxHashMap::default() }
     }
 
     pub fn resolve(&mut self, findings: &mut [Finding]) {

@@ -1,6 +1,8 @@
 //! The codec and the container: what is written is read back, and bad bytes are refused.
 
 mod container;
+#[cfg(feature = "tools")]
+mod convert;
 mod files;
 mod ignored;
 mod layouts;

@@ -45,13 +45,18 @@ pub struct Generator {
     depth: u32,
     /// Inside a host copy, whose image has four bytes a texel.
     has_image: bool,
-    /// Whether `pNext` is ever set.
-    pub chains: bool,
+    is_tame: bool,
 }
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), depth: 0, has_image: false, chains: true }
+        Self { rng: Rng::with_seed(seed), depth: 0, has_image: false, is_tame: false }
+    }
+
+    /// Keeps to what other tools can be expected to read: no chains, no values that Vulkan lacks,
+    /// and no null where there is data to point to.
+    pub fn tame(seed: u64) -> Self {
+        Self { is_tame: true, ..Self::new(seed) }
     }
 
     /// A successful call. Pointers that Vulkan ignores are `NoData`.
@@ -107,7 +112,8 @@ impl Generator {
         match field.shape {
             Shape::Select(at) => {
                 let values = field.cases.iter().flat_map(|case| case.values);
-                let choices: Vec<u32> = values.copied().chain([77]).collect();
+                let choices: Vec<u32> =
+                    values.copied().chain((!self.is_tame).then_some(77)).collect();
                 let selector = decide(name(at), self.rng.choice(choices).unwrap().into());
                 return self.pin(all, field.case(selector as u32)?, pins);
             }
@@ -136,7 +142,7 @@ impl Generator {
             (_, Shape::Array(Len::HostCopyRegion)) => usize::from(self.has_image) * 2 * 3 * 4,
             _ => self.rng.usize(0..3),
         };
-        let may_be_null = below.is_empty() && self.rng.u8(0..8) == 0;
+        let may_be_null = !self.is_tame && below.is_empty() && self.rng.u8(0..8) == 0;
         match (field.shape, pins.get(field.name)) {
             (Shape::Value | Shape::Pointer, Some(bits)) if !matches!(field.ty, Type::Struct(_)) => {
                 Value::Scalar(*bits)
@@ -166,7 +172,9 @@ impl Generator {
                     (0..count).map(|_| self.array(field.ty, size as usize, &below)).collect(),
                 )
             }
-            (Shape::Chain, _) if self.chains && self.depth < MAX_CHAIN_DEPTH && self.rng.bool() => {
+            (Shape::Chain, _)
+                if !self.is_tame && self.depth < MAX_CHAIN_DEPTH && self.rng.bool() =>
+            {
                 let link = self.rng.choice(&*LINKS).unwrap();
                 self.structure(link)
             }
@@ -200,7 +208,7 @@ impl Generator {
         let any = self.rng.u64(..) >> (64 - 8 * ty.wire_size().unwrap());
         match ty {
             Type::Bool32 => any & 1,
-            Type::Enum(id) if !any.is_multiple_of(8) => {
+            Type::Enum(id) if self.is_tame || !any.is_multiple_of(8) => {
                 self.rng.choice(id.get().values).map_or(any, |value| value.0)
             }
             _ => any,

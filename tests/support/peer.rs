@@ -25,3 +25,14 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     }
     found
 }
+
+/// A tool of the GFXReconstruct that `VKWITNESS_TEST_GFXR` names. Debian's is too old to stand in.
+pub fn current_tool(name: &str) -> Option<PathBuf> {
+    let Some(root) = env::var_os("VKWITNESS_TEST_GFXR").map(PathBuf::from) else {
+        skip("VKWITNESS_TEST_GFXR names no current GFXReconstruct");
+        return None;
+    };
+    let places = [format!("bin/gfxrecon-{name}"), format!("tools/{name}/gfxrecon-{name}")];
+    let found = places.iter().map(|place| root.join(place)).find(|path| path.is_file());
+    Some(found.unwrap_or_else(|| panic!("{} has no gfxrecon-{name}", root.display())))
+}

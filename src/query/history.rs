@@ -1,0 +1,180 @@
+//! An object's life: every call that makes, binds, changes, uses or destroys it.
+
+use super::index::Writer;
+use super::index::keys::{self, Chunk};
+use super::stream::{self, Item, Moment};
+use super::{Capture, Names, Result, Site, Slice};
+use crate::codec::{Id, walk};
+use crate::format::{Block, Cause};
+use crate::schema::{Command, Field, HandleType, Lifecycle, Op, Timing, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+use std::ops::ControlFlow;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Create,
+    Name,
+    /// To memory.
+    Bind,
+    /// Any other call outside a command buffer that has it as an argument.
+    Call,
+    Destroy,
+}
+
+/// An event as the index keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub at: Moment,
+    pub kind: EventKind,
+    pub count: u32,
+}
+
+impl Entry {
+    fn is_repeat_of(&self, earlier: &Self) -> bool {
+        let at = Moment { index: earlier.at.index, ..self.at };
+        Self { at, count: earlier.count, ..*self } == *earlier
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Event {
+    pub object: u64,
+    pub kind: EventKind,
+    #[serde(flatten)]
+    pub site: Site,
+    /// How many such events came in a row. The site is the first one's.
+    pub count: u32,
+}
+
+/// Which events to list. An empty part lets everything through.
+#[derive(Clone, Debug, Default)]
+pub struct EventFilter {
+    pub slice: Slice,
+    pub kinds: Vec<EventKind>,
+    /// The least position.
+    pub from: u64,
+}
+
+impl Capture {
+    /// Hands `visit` the position and content of each event, one object after the other, until it
+    /// breaks.
+    pub fn history(
+        &self,
+        objects: &[Id],
+        filter: &EventFilter,
+        names: &mut Names,
+        mut visit: impl FnMut(u64, Event) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.check(&filter.slice)?;
+        let (table, mut base) = (self.history_table()?, 0);
+        for id in objects {
+            let slice = &filter.slice;
+            let is_before = |position, it: &Entry| {
+                base + position < filter.from
+                    || !slice.overlaps((0, 0), (it.at.frame, it.at.submit))
+            };
+            let entries = table.list_from(keys::events(*id), is_before);
+            let entries = entries.take_while(|(_, it)| {
+                slice.overlaps((it.at.frame, it.at.submit), (u64::MAX, u64::MAX))
+            });
+            for (position, entry) in entries {
+                if slice.contains(entry.at.frame, entry.at.submit)
+                    && (filter.kinds.is_empty() || filter.kinds.contains(&entry.kind))
+                    && visit(base + position, event(*id, entry, names)).is_break()
+                {
+                    return Ok(());
+                }
+            }
+            base += table.count(keys::events(*id));
+        }
+        Ok(())
+    }
+
+    /// How many events an object has in all.
+    pub fn history_length(&self, object: Id) -> Result<u64> {
+        Ok(self.history_table()?.count(keys::events(object)))
+    }
+}
+
+fn event(object: Id, entry: Entry, names: &mut Names) -> Event {
+    Event { object: object.0, kind: entry.kind, site: names.site(entry.at), count: entry.count }
+}
+
+/// Writes down what happens to each object.
+pub(super) struct Historian<'a> {
+    capture: &'a Capture,
+    chunk: Chunk,
+    named_in_chunk: FxHashSet<Id>,
+    /// Each object's last event in this chunk, which repeats may still join.
+    latest: FxHashMap<Id, Entry>,
+}
+
+impl<'a> Historian<'a> {
+    pub fn new(capture: &'a Capture) -> Self {
+        Self {
+            capture,
+            chunk: 0,
+            named_in_chunk: FxHashSet::default(),
+            latest: FxHashMap::default(),
+        }
+    }
+
+    pub fn block(&mut self, item: &Item, writer: &mut Writer) -> std::result::Result<(), Cause> {
+        let next = self.capture.marks().get(self.chunk as usize + 1);
+        if next.is_some_and(|mark| mark.cursor.index <= item.entry.index) {
+            self.chunk += 1;
+            self.named_in_chunk.clear();
+            self.flush(writer);
+        }
+        let (Some(call), Block::Call { .. }) = (&item.call, item.entry.block) else {
+            return Ok(());
+        };
+        let at = item.moment(call);
+        let walked = walk::handles(call.command, call.payload, |field, id| {
+            if self.named_in_chunk.insert(id) {
+                writer.push(keys::chunks_naming(id), &self.chunk);
+            }
+            if let Some(kind) = kind_of_mention(call.command, field) {
+                self.add(id, Entry { at, kind, count: 1 }, writer);
+            }
+        });
+        stream::is_decoded(call, walked).map(drop)
+    }
+
+    pub fn flush(&mut self, writer: &mut Writer) {
+        self.latest.drain().for_each(|(id, entry)| writer.push(keys::events(id), &entry));
+    }
+
+    fn add(&mut self, id: Id, entry: Entry, writer: &mut Writer) {
+        match self.latest.get_mut(&id) {
+            Some(latest) if entry.is_repeat_of(latest) => latest.count += 1,
+            Some(latest) => writer.push(keys::events(id), &std::mem::replace(latest, entry)),
+            None => drop(self.latest.insert(id, entry)),
+        }
+    }
+}
+
+/// What a recorded command does is told by the auditor, when it is submitted.
+fn kind_of_mention(command: &Command, field: &Field) -> Option<EventKind> {
+    let is_parameter =
+        |position: u8| std::ptr::eq(field, &command.parameters[usize::from(position)]);
+    Some(match (command.op, command.lifecycle) {
+        _ if command.timing == Timing::Recorded => return None,
+        (_, Lifecycle::Destroys(position)) if is_parameter(position) => EventKind::Destroy,
+        (_, Lifecycle::Creates) if field.output => EventKind::Create,
+        _ if field.ty == Type::Handle(HandleType::DEVICE) => return None,
+        (Op::SetDebugUtilsObjectNameEXT | Op::DebugMarkerSetObjectNameEXT, _) => EventKind::Name,
+        (
+            Op::BindBufferMemory
+            | Op::BindBufferMemory2
+            | Op::BindImageMemory
+            | Op::BindImageMemory2,
+            _,
+        ) => EventKind::Bind,
+        _ => EventKind::Call,
+    })
+}
