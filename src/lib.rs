@@ -12,5 +12,7 @@ mod log;
 pub mod platform;
 #[cfg(feature = "tools")]
 pub mod query;
+pub mod ranges;
 pub mod schema;
 pub mod settings;
+pub mod trim;

@@ -2,6 +2,7 @@
 
 use super::output;
 use crate::finding::{Finding, Position};
+use crate::format::annotation::Annotation;
 use crate::format::{self, Block, CaptureReader};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs::File;
@@ -77,6 +78,12 @@ pub fn settle(findings: &mut [Finding], capture: &Path) -> Result<(), format::Er
     while !wanted.is_empty()
         && let Some(entry) = reader.next_block()?
     {
+        if let Block::Annotation { label, data, .. } = entry.block
+            && data.starts_with(br#"{"resumed""#)
+            && let Some(Annotation::Resumed(next)) = Annotation::parse(label, data)
+        {
+            counts.insert(next.thread, next.ordinal);
+        }
         let Block::Call { thread, .. } = entry.block else { continue };
         let count = counts.entry(thread as u32).or_default();
         for call in

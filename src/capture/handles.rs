@@ -165,6 +165,13 @@ impl HandleTable {
         self.find_unchecked(key)
     }
 
+    /// The handle of each object, living or lately dead.
+    pub fn values(&self) -> FxHashMap<Id, u64> {
+        let _books = self.books.0.lock();
+        let entries = self.slots().iter().map(|slot| (slot.found().id, slot.raw.load(Relaxed)));
+        entries.filter(|entry| entry.1 != 0).collect()
+    }
+
     pub fn set_note(&self, key: Key, note: u32) {
         let _books = self.books.0.lock();
         let slots = self.slots();

@@ -42,7 +42,7 @@ pub fn findings_path(capture: &Path) -> PathBuf {
     }
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     name.push(suffix);
     let path_with_stem = path.with_file_name(name);
@@ -71,6 +71,12 @@ fn is_taken(capture: &Path) -> bool {
 /// `X.gfxr`, or the first of `X.2.gfxr`, `X.3.gfxr` and so on that no recording has.
 pub fn first_free(capture: &Path) -> PathBuf {
     (1..).map(|number| numbered(capture, number)).find(|path| !is_taken(path)).unwrap_or_default()
+}
+
+/// A further capture of a recording, at `capture` or the first free number after it.
+pub fn start_beside(capture: &Path, codec: Codec) -> io::Result<Stream> {
+    let path = first_free(capture);
+    Stream::start(&path, codec, || create_private(&path))
 }
 
 /// Where a recording would like to go.

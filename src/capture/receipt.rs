@@ -14,6 +14,8 @@ pub const FOLDER_VARIABLE: &str = "VKWITNESS_RUN_FOLDER";
 pub struct Receipt {
     pub process: u32,
     pub capture: Option<PathBuf>,
+    /// The files of the ranges after the first.
+    pub later_captures: Vec<PathBuf>,
     /// `None` if no file could be written.
     pub findings: Option<PathBuf>,
     pub coverage: Coverage,

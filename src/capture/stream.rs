@@ -51,9 +51,10 @@ struct Shared {
     wake: Condvar,
 }
 
+#[derive(Clone)]
 pub struct Stream {
     shared: Arc<Shared>,
-    writer: Mutex<Option<JoinHandle<()>>>,
+    writer: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
 impl Stream {
@@ -80,7 +81,7 @@ impl Stream {
             .and_then(|file| Writer::resume(spool, file))
             .and_then(|writer| spawn_quietly("vkwitness-write", move || for_thread.write(writer)))
             .inspect_err(|_| drop(spool::remove(capture)))?;
-        Ok(Self { shared, writer: Mutex::new(Some(thread)) })
+        Ok(Self { shared, writer: Arc::new(Some(thread).into()) })
     }
 
     pub fn path(&self) -> &Path {
@@ -106,6 +107,11 @@ impl Stream {
     /// Stops the capture early, and says why in the log and in the file.
     pub fn abandon(&self, reason: &str) {
         self.shared.end(Some(reason.into()));
+    }
+
+    /// Like [`Self::finish`], but does not wait for the writer.
+    pub fn close(&self) {
+        self.shared.end(None);
     }
 
     /// Writes what is left and removes the spool. Later records are dropped.

@@ -1,7 +1,7 @@
 //! What only the live side knows, carried as JSON annotations that other tools skip.
 
 use super::write;
-use crate::finding::Frame;
+use crate::finding::{Finding, Frame, Position};
 use serde::{Deserialize, Serialize};
 
 pub const LABEL: &str = "vkwitness";
@@ -33,6 +33,10 @@ pub enum Annotation {
     HostWrite { memory: u64, offset: u64, size: u64 },
     /// The host changed these bytes of non-coherent memory and had not flushed them by the next call.
     Unflushed { memory: u64, offset: u64, size: u64 },
+    /// Ends a snapshot: how many submits came before it, and what had been found by then.
+    Trimmed { submit: u64, findings: Vec<Finding> },
+    /// A thread's next call is at this position; its earlier ones are not in this file.
+    Resumed(Position),
     /// Something that the application did and the capture lacks.
     Unrecorded { what: String },
 }

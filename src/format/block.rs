@@ -37,11 +37,15 @@ pub struct MetaKind(pub u32);
 impl MetaKind {
     pub const MESSAGE: Self = Self(0x1_0001);
     pub const FILL_MEMORY: Self = Self(0x1_0002);
+    pub const SWAPCHAIN_STATE: Self = Self(0x1_0004);
+    pub const BEGIN_INIT: Self = Self(0x1_0005);
+    pub const END_INIT: Self = Self(0x1_0006);
     pub const INIT_BUFFER: Self = Self(0x1_0007);
     pub const INIT_IMAGE: Self = Self(0x1_0008);
     pub const DEVICE_PROPERTIES: Self = Self(0x1_000b);
     pub const MEMORY_PROPERTIES: Self = Self(0x1_000c);
     pub const RESIZE_WINDOW_2: Self = Self(0x1_000d);
+    pub const BUILD_STRUCTURES: Self = Self(0x1_001c);
     pub const OPAQUE_ADDRESS: Self = Self(0x1_000e);
     pub const EXECUTABLE: Self = Self(0x1_0012);
     pub const ENVIRONMENT: Self = Self(0x1_0020);

@@ -1,7 +1,7 @@
 //! Appends headers and blocks to a buffer.
 
 use super::block::{take_u32, take_u64};
-use super::{BLOCK_HEADER_SIZE, BlockType, CODEC_OPTION, Codec, Deflater, MAGIC, MetaKind};
+use super::{BLOCK_HEADER_SIZE, BlockType, CODEC_OPTION, Codec, Deflater, MAGIC, Marker, MetaKind};
 
 /// What precedes a call's payload: block header, call id and thread.
 pub const CALL_HEADER_SIZE: usize = BLOCK_HEADER_SIZE + 12;
@@ -39,8 +39,19 @@ pub fn fill_header(thread: u64, memory: u64, offset: u64, size: usize) -> [u8; F
 
 /// A metadata block; `fields` are those after the thread.
 pub fn meta(out: &mut Vec<u8>, kind: MetaKind, thread: u64, fields: &[u8]) {
-    out.extend_from_slice(&header::<24>(BlockType::META, kind.0, &[thread], fields.len()));
+    meta_before(out, kind, thread, fields, 0);
+}
+
+/// The start of a metadata block that ends with `size` more bytes.
+pub fn meta_before(out: &mut Vec<u8>, kind: MetaKind, thread: u64, fields: &[u8], size: usize) {
+    out.extend_from_slice(&header::<24>(BlockType::META, kind.0, &[thread], fields.len() + size));
     out.extend_from_slice(fields);
+}
+
+/// One end of a snapshot.
+pub fn state_marker(out: &mut Vec<u8>, Marker { is_end, frame }: Marker) {
+    let kind = 1 + u32::from(is_end);
+    out.extend_from_slice(&header::<24>(BlockType::STATE_MARKER, kind, &[frame], 0));
 }
 
 /// A JSON annotation.
@@ -64,14 +75,19 @@ pub fn split_call(block: &[u8]) -> Option<(u32, u64, &[u8])> {
     Some((take_u32(&mut body).ok()?, take_u64(&mut body).ok()?, body))
 }
 
-/// Appends a plain block, compressed if it is a call or a fill and that makes it smaller.
+/// Appends a plain block, compressed if it is a call or bulk data and that makes it smaller.
 pub fn compressed(out: &mut Vec<u8>, block: &[u8], deflater: &mut Deflater) {
     let word = |at: usize| take_u32(&mut block.get(at..)?).ok();
-    // A call gains a field for its plain size; a fill states it already.
+    // A call gains a field for its plain size; the others state it already.
     let (block_type, header_size, gained) = match (word(8), word(12).map(MetaKind)) {
         (Some(BlockType::CALL), _) => (BlockType::CALL, CALL_HEADER_SIZE, 8),
-        (Some(BlockType::META), Some(MetaKind::FILL_MEMORY)) => {
+        (Some(BlockType::META), Some(MetaKind::FILL_MEMORY | MetaKind::INIT_BUFFER)) => {
             (BlockType::META, FILL_HEADER_SIZE, 0)
+        }
+        (Some(BlockType::META), Some(MetaKind::INIT_IMAGE)) => {
+            // An aspect, a layout and a count follow the same fields, then each level's size.
+            let levels = word(FILL_HEADER_SIZE + 8).unwrap_or_default() as usize;
+            (BlockType::META, FILL_HEADER_SIZE + 12 + 8 * levels, 0)
         }
         _ => return out.extend_from_slice(block),
     };

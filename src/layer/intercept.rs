@@ -52,9 +52,11 @@ pub unsafe fn intercept(command: &'static Command, slots: &mut [u64], forward: F
     // SAFETY: the module's contract; the first argument is always dispatchable.
     unsafe {
         let key = route::key_of(slots[0]);
+        let mut queue_turn = None;
         let begun = thread::with(|thread| {
             let (route, recorder) = thread.enter(key)?;
             let call = Invocation { command, slots, route };
+            queue_turn = hooks::queue_turn(call);
             Some((route.clone(), recorder.map(|recorder| recorder.enter(call, here))))
         });
         let Some((route, entered)) = begun.flatten().or_else(|| Some((route::find(key)?, None)))
@@ -70,6 +72,7 @@ pub unsafe fn intercept(command: &'static Command, slots: &mut [u64], forward: F
         if let Some(entered) = entered {
             leave(call, entered, result);
         }
+        drop(queue_turn);
         hooks::after_return(call);
         result
     }
@@ -96,7 +99,7 @@ unsafe fn leave(call: Invocation, entered: Entered, result: u64) {
     }
 }
 
-fn with_recorder<T>(route: &Route, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+pub fn with_recorder<T>(route: &Route, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let session: &Arc<_> = route.live_session()?;
     thread::with(|thread| thread.recorder(session).map(work)).flatten()
 }

@@ -8,6 +8,7 @@
 //! | `recorder`, `lookup` | encoding a call, and its handles |
 //! | `pen` | handing an encoded call to the auditor and the capture |
 //! | `hooks` | what particular commands need besides |
+//! | `own` | Vulkan calls of the layer's own |
 //! | `session`, `reporter` | one recording, from the first instance to the last |
 //!
 //! # Safety
@@ -20,6 +21,7 @@ mod intercept;
 mod loader;
 mod lookup;
 pub mod manifest;
+mod own;
 mod pen;
 mod recorder;
 mod reporter;

@@ -12,6 +12,7 @@ use crate::format::annotation::{Annotation, StackId};
 use crate::format::{MetaKind, write};
 use crate::log::log;
 use crate::schema::{self, Command, EnumId, HandleType, Timing, vk};
+use crate::trim::{self, Tap};
 use parking_lot::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -21,6 +22,8 @@ pub struct Pen {
     /// How many calls it has recorded.
     ordinal: u64,
     producer: Option<Producer>,
+    /// Present when only parts of the run are captured. It then decides what `producer` is.
+    tap: Option<Tap>,
     context: audit::Context,
     /// Findings that the application's messengers have yet to get.
     pub news: Vec<Finding>,
@@ -28,10 +31,12 @@ pub struct Pen {
 
 impl Pen {
     pub fn new(session: &Session) -> Self {
+        let whole_run = session.stream.as_ref().filter(|_| session.trimmer.is_none());
         Self {
             thread: session.threads.fetch_add(1, Relaxed) + 1,
             ordinal: 0,
-            producer: session.stream.as_ref().map(|stream| stream.producer()),
+            producer: whole_run.map(|stream| stream.producer()),
+            tap: session.trimmer.clone().map(Tap::new),
             context: audit::Context::default(),
             news: Vec::new(),
         }
@@ -71,6 +76,9 @@ impl Pen {
 
     #[cold]
     fn report(&mut self, session: &Session) {
+        if let Some(trimmer) = &session.trimmer {
+            self.context.effects.findings.iter().for_each(|it| trimmer.note_finding(it.severity));
+        }
         let found = self.context.effects.findings.drain(..);
         self.news.extend(found.filter(|finding| session.reporter.report(finding)));
     }
@@ -87,10 +95,20 @@ impl Pen {
         self.audit(session, |auditor, context| auditor.enter(context, &call));
     }
 
+    /// Comes before each call is written.
+    #[inline(always)]
+    fn count_call(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
+        if let Some(tap) = &mut self.tap {
+            let next = Position { thread: self.thread, ordinal: self.ordinal };
+            tap.call(trim::Call { command, payload, stack }, next, &mut self.producer);
+        }
+        self.ordinal += 1;
+    }
+
     /// Records a call behind everything numbered so far.
     #[inline(always)]
-    pub fn follow(&mut self, command: &Command, payload: &[u8], stack: StackId) {
-        self.ordinal += 1;
+    pub fn follow(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
+        self.count_call(command, payload, stack);
         if let Some(producer) = &mut self.producer {
             let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
             producer.follow(Kind::Call, stack.0, &header, payload);
@@ -115,11 +133,11 @@ impl Pen {
         &mut self,
         order: &mut Order,
         kind: Kind,
-        command: &Command,
+        command: &'static Command,
         payload: &[u8],
         stack: StackId,
     ) {
-        self.ordinal += 1;
+        self.count_call(command, payload, stack);
         let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
         self.producer
             .iter_mut()
@@ -127,6 +145,9 @@ impl Pen {
     }
 
     fn write_block(&mut self, order: &mut Order, build: impl FnOnce(&mut Vec<u8>)) {
+        if let Some(tap) = &mut self.tap {
+            tap.block(Position { thread: self.thread, ordinal: self.ordinal }, &mut self.producer);
+        }
         if let Some(producer) = &mut self.producer {
             let mut block = Vec::new();
             build(&mut block);
@@ -234,7 +255,7 @@ impl<'a> Ordered<'a> {
         self.show_results(false);
     }
 
-    pub fn write(&mut self, kind: Kind, command: &Command, payload: &[u8], stack: StackId) {
+    pub fn write(&mut self, kind: Kind, command: &'static Command, payload: &[u8], stack: StackId) {
         self.pen.write_call(&mut self.sequence.order, kind, command, payload, stack);
         if command.ends_frame() {
             self.session.frame.fetch_add(1, Relaxed);
@@ -243,6 +264,7 @@ impl<'a> Ordered<'a> {
 
     /// `fields` are those after the thread.
     pub fn write_meta(&mut self, kind: MetaKind, fields: &[u8]) {
+        self.pen.tap.iter().for_each(|tap| tap.meta(kind, fields));
         let thread = self.pen.thread.into();
         self.pen.write_block(&mut self.sequence.order, |block| {
             write::meta(block, kind, thread, fields)
@@ -314,6 +336,10 @@ struct Fills<'a> {
 impl Sink for Fills<'_> {
     fn fill(&mut self, memory: Id, mapped_at: Option<usize>, offset: usize, bytes: &[u8]) {
         let Some(stream) = &self.session.stream else { return };
+        // Each range brings its own producer.
+        if self.session.trimmer.is_some() && self.fills.is_none() {
+            return;
+        }
         let Some(mapped_at) = mapped_at else {
             // Imported memory is written without being mapped, but replay fills only mapped memory.
             let lookup = super::lookup::Lookup::new(self.session, self.route, 0);

@@ -4,6 +4,7 @@ use super::arguments::Invocation;
 use super::hooks;
 use super::lookup::{Lookup, Note};
 use super::pen::{Ordered, Pen};
+use super::route::Route;
 use super::session::Session;
 use crate::capture::Kind;
 use crate::capture::stack::{self, Registers, Unwinder};
@@ -54,6 +55,10 @@ impl Recorder {
         {
             self.unwinder.forget();
         }
+    }
+
+    pub fn lock<'a>(&'a mut self, route: &'a Route) -> Ordered<'a> {
+        Ordered::lock(&self.session, &mut self.pen, route)
     }
 
     pub fn take_news(&mut self) -> Vec<Finding> {

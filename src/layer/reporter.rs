@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Reporter {
     capture: Option<PathBuf>,
+    later_captures: Mutex<Vec<PathBuf>>,
     file: Mutex<Option<FindingsFile>>,
     /// Under `vkwitness run`, which shows the findings itself, with their source lines.
     slot: Option<Slot>,
@@ -47,6 +48,7 @@ impl Reporter {
             claimed.map_or((None, None), |claimed| (claimed.stream, Some(claimed.findings)));
         let reporter = Self {
             capture: stream.as_ref().map(|stream| stream.path().into()),
+            later_captures: Mutex::default(),
             file: Mutex::new(findings.and_then(|path| FindingsFile::open(path).ok())),
             slot,
             audits: settings.audit,
@@ -81,6 +83,11 @@ impl Reporter {
         true
     }
 
+    pub fn note_later_captures(&self, paths: Vec<PathBuf>) {
+        *self.later_captures.lock() = paths;
+        self.write_receipt(Receipt::default());
+    }
+
     pub fn note_audit_stopped(&self) {
         self.audit_stopped.store(true, Relaxed);
     }
@@ -97,9 +104,9 @@ impl Reporter {
     /// The capture must be complete by now.
     pub fn finish(&self, auditor: &Auditor) {
         let (mut findings, coverage) = (auditor.findings(), self.coverage(auditor));
-        if let Some(Err(error)) =
-            self.capture.as_ref().map(|capture| findings_file::settle(&mut findings, capture))
-        {
+        let later = self.later_captures.lock().clone();
+        let mut captures = self.capture.iter().chain(&later);
+        if let Err(error) = captures.try_for_each(|it| findings_file::settle(&mut findings, it)) {
             log!(Warning, "some findings have no index: {error}");
         }
         self.with_file(|file| file.rewrite(&findings));
@@ -135,6 +142,7 @@ impl Reporter {
         let receipt = Receipt {
             process: std::process::id(),
             capture: self.capture.clone(),
+            later_captures: self.later_captures.lock().clone(),
             findings,
             ..receipt
         };

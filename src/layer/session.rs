@@ -10,11 +10,12 @@ use crate::capture::handles::HandleTable;
 use crate::capture::memory::Tracker;
 use crate::capture::{Kind, Order, Producer, Stream};
 use crate::codec::{self, Id};
-use crate::finding::Frame;
+use crate::finding::{Finding, Frame};
 use crate::format::annotation::{self, Annotation, StackId};
 use crate::log::{self, log};
 use crate::platform::{self, spawn_quietly};
 use crate::settings::{Assignment, Settings};
+use crate::trim::Trimmer;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -35,6 +36,8 @@ pub struct Session {
     pub handles: HandleTable,
     pub facts: DashMap<Id, Fact, FxBuildHasher>,
     pub stream: Option<Stream>,
+    /// Present when only parts of the run are captured; `stream` is then the first part's.
+    pub trimmer: Option<Arc<Trimmer>>,
     pub reporter: Reporter,
     pub threads: AtomicU32,
     pub frame: AtomicU64,
@@ -92,6 +95,25 @@ fn end_at_exit() {
     contain(|| current.map(Current::end));
 }
 
+/// Completes the session's files and ends the process.
+pub fn end_process() -> ! {
+    end_at_exit();
+    platform::exit_at_once()
+}
+
+fn program_path() -> PathBuf {
+    std::env::current_exe().unwrap_or_else(|_| PathBuf::from("program"))
+}
+
+/// The first block of every capture.
+pub fn heading() -> Annotation {
+    Annotation::Capture {
+        version: annotation::VERSION,
+        writer: concat!("vkwitness ", env!("CARGO_PKG_VERSION")).into(),
+        program: program_path().file_name().unwrap_or_default().to_string_lossy().into(),
+    }
+}
+
 impl Current {
     fn end(self) {
         if !self.session.is_in_own_process() {
@@ -102,6 +124,7 @@ impl Current {
             housekeeper.thread().unpark();
             let _ = housekeeper.join();
         }
+        self.session.trimmer.iter().for_each(|trimmer| trimmer.finish());
         self.session.stream.iter().for_each(Stream::finish);
         self.session.reporter.finish(&self.session.auditor);
     }
@@ -145,7 +168,7 @@ impl Session {
         let (settings, problems) = Settings::load(chained);
         log::set_threshold(settings.log_level);
         problems.iter().for_each(|problem| log!(Warning, "{problem}; it is ignored"));
-        let program = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("program"));
+        let program = program_path();
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let is_wanted =
             settings.capture_process_name.is_empty() || settings.capture_process_name == name;
@@ -155,13 +178,14 @@ impl Session {
         let (reporter, stream) = Reporter::start(&settings, &program);
         let mut order = Order::default();
         if let Some(stream) = &stream {
-            let writer = concat!("vkwitness ", env!("CARGO_PKG_VERSION")).into();
             let mut block = Vec::new();
-            Annotation::Capture { version: annotation::VERSION, writer, program: name.into() }
-                .write(&mut block);
+            heading().write(&mut block);
             stream.producer().number(&mut order, Kind::Other, 0, &[], &block);
         }
-        let (fills, stacks, unrecorded, polled) = Default::default();
+        let trimmer = stream.as_ref().and_then(|stream| Trimmer::new(&settings, stream));
+        let is_open = trimmer.as_ref().is_some_and(|trimmer| trimmer.is_open());
+        let fills = stream.as_ref().filter(|_| is_open).map(Stream::bulk_producer);
+        let (stacks, unrecorded, polled) = Default::default();
         let memory = Tracker::new(settings.memory_tracking);
         Some(Self {
             auditor: Auditor::new(Options { rules: settings.audit, memory_effects: true }),
@@ -169,6 +193,7 @@ impl Session {
             handles: HandleTable::default(),
             facts: DashMap::default(),
             stream,
+            trimmer,
             reporter,
             threads: AtomicU32::new(0),
             frame: AtomicU64::new(1),
@@ -196,10 +221,15 @@ impl Session {
             self.guard(|| {
                 self.sequence.try_lock().map(|mut sequence| sequence.memory.refresh_small())
             });
-            if period == PERIODS_PER_REPORT && self.stream.is_none() {
+            if period == PERIODS_PER_REPORT && (self.stream.is_none() || self.trimmer.is_some()) {
                 self.guard(|| self.reporter.update(&self.auditor));
             }
         }
+    }
+
+    /// Every finding so far.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.auditor.findings()
     }
 
     #[inline]
@@ -261,6 +291,7 @@ impl Session {
         if self.recording.swap(false, Relaxed) {
             self.stop_auditing();
             self.stream.iter().for_each(|stream| stream.abandon("an internal error"));
+            self.trimmer.iter().for_each(|trimmer| trimmer.abandon("an internal error"));
         }
     }
 }

@@ -21,7 +21,10 @@ pub use system::reserve;
 pub use family::{Pages, page_size, watchable_pages};
 pub use system::{Watcher, is_readable, prefault, zeroed_pages};
 // Threads and this process
+pub use family::exit_at_once;
 pub use family::{ThreadExit, await_sync_file, forks, spawn_quietly, watch_process};
+// The keyboard
+pub use system::Keyboard;
 // Call stacks
 pub use system::{place_of, stack_bounds, step_out_of, unload_count};
 // Other processes
@@ -39,6 +42,14 @@ pub struct Step {
     pub saved_fp: i32,
     /// The deeper of the two slots.
     pub reach: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    /// F1 to F12.
+    Function(u8),
+    Tab,
+    Control,
 }
 
 /// Where an address lies, in terms that outlive the process.

@@ -52,6 +52,7 @@ mod stream;
 mod symbols;
 mod target;
 
+pub use crate::ranges::Ranges;
 pub use audit::{Audit, FindingFilter, audit};
 pub use calls::{CallFilter, CallRecord};
 pub use capture::{Capture, Options};
@@ -63,7 +64,7 @@ pub use history::{Event, EventFilter, EventKind};
 pub use index::outline::Period;
 pub use info::{Application, CallResult, Gpu, Info, MemoryUse};
 pub use objects::{Names, Object, ObjectFilter, Site};
-pub use slice::{Ranges, Slice};
+pub use slice::Slice;
 pub use stream::{OnProgress, Progress};
 pub use symbols::{Symbolizer, symbolize};
 pub use target::{Capabilities, TargetReport};

@@ -7,7 +7,7 @@ mod value;
 
 pub use sources::{Assignment, variable_for};
 pub use table::{GROUPS, PRESETS, Settings};
-pub use value::{Kind, MemoryTracking};
+pub use value::{Boundary, Kind, MemoryTracking, OnFinding};
 
 pub struct Group {
     pub label: &'static str,

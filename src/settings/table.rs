@@ -9,10 +9,12 @@
 //! The type implements [`Value`]. After a change, `VKWITNESS_TEST_UPDATE=1 cargo test --test
 //! manifest` rewrites `docs/settings.md` and `layer_manifest/`.
 
-use super::value::{MemoryTracking, Value};
+use super::value::{Boundary, MemoryTracking, OnFinding, Value};
 use super::{Group, Mark, Preset, Setting};
 use crate::format::Codec;
 use crate::log::Level;
+use crate::platform::Key;
+use crate::ranges::Ranges;
 use std::path::PathBuf;
 
 macro_rules! settings {
@@ -64,6 +66,28 @@ settings! {
         capture_process_name: String = "", "Only this program" [Gfxrecon];
         /// How the program's writes to mapped memory are found.
         memory_tracking: MemoryTracking = "auto", "Mapped memory tracking" [Advanced];
+    }
+
+    /// Which parts of the run are captured. With none of these, all of it is.
+    "Trimming" {
+        /// Capture only these frames, counted from 1, such as `100-110,200`. Each range gets a file.
+        capture_frames: Option<Ranges> = "", "Frames" [Gfxrecon];
+        /// Capture only these submits, counted from 0, for programs that never present.
+        capture_queue_submits: Option<Ranges> = "", "Submits" [Gfxrecon];
+        /// The key that starts and stops a capture under X11 or XWayland: `F1` to `F12`, `TAB` or
+        /// `CONTROL`.
+        capture_trigger: Option<Key> = "", "Hotkey" [Gfxrecon];
+        /// Creating this file, empty, starts or stops a capture. The layer removes it.
+        capture_trigger_file: Option<PathBuf> = "", "Trigger file";
+        /// Which finding starts a short capture.
+        capture_on_finding: OnFinding = "off", "Capture on a finding";
+        /// How many frames or submits a trigger or a finding captures. With 0, a trigger captures
+        /// until it is pulled again, and a finding captures 3.
+        capture_trigger_frames: u32 = "0", "Length of a triggered capture" [Gfxrecon];
+        /// What a trigger or a finding waits for, and counts.
+        capture_trigger_boundary: Boundary = "auto", "Unit of a triggered capture" [Gfxrecon, Advanced];
+        /// End the program, with status 0, when a capture has ended and no range is left.
+        quit_after_capture_frames: bool = "false", "Quit after the last range" [Gfxrecon];
     }
 
     /// Which mistakes are looked for.

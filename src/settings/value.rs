@@ -2,6 +2,8 @@
 
 use crate::format::Codec;
 use crate::log::Level;
+use crate::platform::Key;
+use crate::ranges::Ranges;
 use std::path::PathBuf;
 
 /// How vkconfig and the manual present a type.
@@ -74,6 +76,28 @@ from_str! {
     f64: Number, "a number";
 }
 
+impl Value for Ranges {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for Key {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let name = text.to_ascii_lowercase();
+        match (name.as_str(), name.strip_prefix('f').and_then(|number| number.parse().ok())) {
+            (_, Some(number @ 1..=12)) => Ok(Self::Function(number)),
+            ("tab", _) => Ok(Self::Tab),
+            ("control", _) => Ok(Self::Control),
+            _ => Err("it must be one of F1 to F12, TAB and CONTROL".into()),
+        }
+    }
+}
+
 /// Implements [`Value`] for an enum, from the name and description of each variant.
 macro_rules! choices {
     ($($type:ty { $($variant:ident $name:literal $description:literal,)+ })+) => {$(
@@ -98,7 +122,33 @@ pub enum MemoryTracking {
     Direct,
 }
 
+/// What a triggered capture starts and ends at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Boundary {
+    Auto,
+    Frames,
+    Submits,
+}
+
+/// The least severe finding that starts a capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFinding {
+    Off,
+    Error,
+    Warning,
+}
+
 choices! {
+    Boundary {
+        Auto "auto" "Frames if the program has a swapchain, else submits",
+        Frames "frames" "Presents",
+        Submits "queue_submits" "Submits",
+    }
+    OnFinding {
+        Off "off" "No finding starts a capture",
+        Error "error" "The first error",
+        Warning "warning" "The first error or warning",
+    }
     MemoryTracking {
         Auto "auto" "Shadow pages, with the system's dirty tracking where it has that",
         Compare "compare" "Shadow pages, compared with a copy",

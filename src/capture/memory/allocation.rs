@@ -85,6 +85,14 @@ impl Allocation {
         self.mapping.as_ref().is_some_and(Mapping::is_shadowed)
     }
 
+    pub fn contents(&self) -> Option<(usize, &[u8])> {
+        let (mapping, bytes) = self.mapping.as_ref().zip(self.reachable(&(0..usize::MAX)))?;
+        if let Some(cache) = self.memory.cache.as_ref().filter(|_| mapping.is_shadowed()) {
+            cache.invalidate(bytes.clone());
+        }
+        Some((bytes.start, mapping.settled_bytes(bytes)))
+    }
+
     pub fn has_pending_results(&self) -> bool {
         self.is_shadowed() && !self.writes.is_empty()
     }

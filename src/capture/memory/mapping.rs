@@ -167,6 +167,14 @@ impl Mapping {
 
     /// The bytes of one side. The host's may change while they are read; a later scan then sends
     /// them again.
+    /// The device's bytes; the host's where those are slow to read.
+    pub fn settled_bytes(&self, bytes: Range<usize>) -> &[u8] {
+        let host = self.bytes(Side::Host, bytes.clone());
+        let device = self.device.wrapping_add(bytes.start) as *const u8;
+        // SAFETY: within the allocation, and the slice is only ever copied from.
+        if self.cached { unsafe { std::slice::from_raw_parts(device, host.len()) } } else { host }
+    }
+
     pub fn bytes(&self, side: Side, bytes: Range<usize>) -> &[u8] {
         assert!(bytes.start <= bytes.end && bytes.end <= self.size);
         match side {

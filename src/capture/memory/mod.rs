@@ -149,6 +149,11 @@ impl Tracker {
         }
     }
 
+    /// What an idle device and the host agree that mapped memory holds, and where that starts.
+    pub fn contents(&self, id: Id) -> Option<(usize, &[u8])> {
+        self.allocations.get(&id)?.contents()
+    }
+
     /// Whether the driver must be kept from unmapping it.
     pub fn is_shadowed(&self, id: Id) -> bool {
         self.allocations.get(&id).is_some_and(Allocation::is_shadowed)

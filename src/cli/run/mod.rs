@@ -11,6 +11,7 @@ use crate::finding::text::{Escaped, Renderer};
 use crate::format::{Codec, write};
 use crate::layer::manifest;
 use crate::platform;
+use crate::ranges::Ranges;
 use crate::settings::{Settings, variable_for};
 use anyhow::{Context, anyhow, bail};
 use std::env;
@@ -28,6 +29,12 @@ pub struct Args {
     /// The capture to write, or replace; findings go beside it [default: PROGRAM_TIMESTAMP.gfxr]
     #[arg(short, long, value_name = "X.gfxr")]
     output: Option<PathBuf>,
+    /// Capture only these frames, counted from 1, such as 100-110,200; each range gets a file
+    #[arg(long, value_name = "RANGES", conflicts_with = "no_capture", value_parser = ranges)]
+    frames: Option<String>,
+    /// Capture only these queue submissions, counted from 0, for programs that never present
+    #[arg(long, value_name = "RANGES", conflicts_with_all = ["no_capture", "frames"], value_parser = ranges)]
+    submits: Option<String>,
     /// Only audit: write findings, but no capture
     #[arg(long, conflicts_with = "no_audit")]
     no_capture: bool,
@@ -47,6 +54,10 @@ pub struct Args {
     source: SourceArgs,
 }
 
+fn ranges(text: &str) -> Result<String, String> {
+    text.parse::<Ranges>().map(|ranges| ranges.to_string())
+}
+
 impl Args {
     /// What the command line sets, as keys and values.
     fn assignments(&self) -> anyhow::Result<Vec<(&str, &str)>> {
@@ -54,7 +65,13 @@ impl Args {
         let pairs = self.set.iter().map(|pair| {
             pair.split_once('=').with_context(|| format!("--set {pair}: expected KEY=VALUE"))
         });
-        pairs.chain(flags.into_iter().filter(|flag| flag.0).map(|flag| Ok(flag.1))).collect()
+        let ranges = [("capture_frames", &self.frames), ("capture_queue_submits", &self.submits)];
+        let ranges =
+            ranges.into_iter().filter_map(|(key, value)| Some(Ok((key, value.as_deref()?))));
+        pairs
+            .chain(ranges)
+            .chain(flags.into_iter().filter(|flag| flag.0).map(|flag| Ok(flag.1)))
+            .collect()
     }
 }
 
@@ -192,6 +209,9 @@ fn conclude(
         );
         return Ok(findings_file::read(path)?);
     }
+    for capture in receipt.later_captures.iter().filter(|_| !receipt.finished) {
+        recover::complete(capture, false)?;
+    }
     let (mut findings, coverage) = match receipt.capture.as_ref().filter(|_| !receipt.finished) {
         Some(capture) => recover::complete(capture, settings.audit)?,
         None => (findings_file::read(path).with_context(|| shown(path))?, receipt.coverage.clone()),
@@ -199,7 +219,13 @@ fn conclude(
     source.symbolizer().resolve(&mut findings);
     findings_file::write(path, &findings).with_context(|| shown(path))?;
     findings.iter().for_each(|finding| *text += &format!("{}\n", renderer.finding(finding)));
-    let written: Vec<_> = receipt.capture.iter().chain([path]).map(|path| shown(path)).collect();
+    let written: Vec<_> = receipt
+        .capture
+        .iter()
+        .chain(&receipt.later_captures)
+        .chain([path])
+        .map(|path| shown(path))
+        .collect();
     *text += &format!("vkwitness: wrote {}\n", written.join(" and "));
     *text += &if settings.audit {
         renderer.summary(&findings, &coverage)
@@ -211,9 +237,11 @@ fn conclude(
 
 /// A launcher may leave the real program running.
 fn is_running(receipt: &Receipt) -> bool {
-    match &receipt.capture {
-        Some(capture) => capture::liveness(capture) == Liveness::InUse,
-        None => platform::is_running(receipt.process),
+    match receipt.later_captures.last().or(receipt.capture.as_ref()).map(|it| capture::liveness(it))
+    {
+        // A trimmed capture is complete as soon as its range has ended.
+        None | Some(Liveness::Complete) => platform::is_running(receipt.process),
+        Some(liveness) => liveness == Liveness::InUse,
     }
 }
 

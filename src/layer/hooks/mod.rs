@@ -8,6 +8,7 @@
 //! | [`before_block`], [`after_block`] | under the lock, around the block of a call that succeeded |
 //! | [`after_return`] | when everything is recorded |
 
+mod amended;
 mod completion;
 mod extensions;
 mod holdback;
@@ -15,11 +16,15 @@ mod memory;
 mod messengers;
 mod metadata;
 mod objects;
+mod readable;
+mod readback;
+mod trimming;
 
 pub use completion::{completion, is_news};
 pub use extensions::{chained_settings, enumerate_device_extensions};
 pub use messengers::{Messengers, send_to_messengers};
 pub use objects::birth;
+pub use trimming::queue_turn;
 
 use super::arguments::{Forward, Invocation};
 use super::lookup::Lookup;
@@ -31,6 +36,8 @@ use ash::vk as c;
 
 /// What the hooks keep for each device.
 pub struct Device {
+    physical: c::PhysicalDevice,
+    late_fences: trimming::LateFences,
     memory_types: c::PhysicalDeviceMemoryProperties,
     held: holdback::Held,
 }
@@ -40,6 +47,8 @@ impl Device {
         // SAFETY: the module's contract.
         let (properties, memory_types) = unsafe { metadata::properties(instance, physical) };
         Self {
+            physical,
+            late_fences: Default::default(),
             memory_types,
             held: holdback::Held::new(properties.limits.max_sampler_allocation_count),
         }
@@ -65,10 +74,24 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     }
 }
 
+/// The arguments that the driver is to get, if they are not the application's.
+unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
+    let session = call.route.live_session().filter(|_| readable::amends(call.op()))?;
+    session.trimmer.as_ref()?;
+    session.guard(|| {
+        let mut amended = amended::Amended::of(call);
+        // SAFETY: the module's contract.
+        unsafe { readable::amend(call, &mut amended) };
+        amended
+    })
+}
+
 /// With `may_hold`, the call destroys an object whose destruction may be held back.
 pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u64 {
     // SAFETY: the module's contract; replaced arguments are as valid as the application's.
     unsafe {
+        let amended = amend(call);
+        let call = amended.as_ref().map_or(call, |it| Invocation { slots: &it.slots, ..call });
         let next = call.route.next(call.command);
         let down = || forward(next, call.slots.as_ptr());
         let held = call
@@ -82,6 +105,7 @@ pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u
         let result = match call.op() {
             Op::CreateDevice => return loader::create_device(call).as_raw() as u32 as u64,
             Op::DestroyDevice | Op::DestroyInstance => {
+                call.route.device().inspect(|device| device.late_fences.destroy(call.route));
                 call.route.unregister();
                 return down();
             }
@@ -133,10 +157,13 @@ pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Order
         completion::after_block(call, lookup, ordered);
         extensions::after_block(call, ordered);
         messengers::after(call);
+        readable::after(call, lookup);
     }
 }
 
 pub unsafe fn after_return(call: Invocation) {
+    // SAFETY: the module's contract.
+    unsafe { trimming::after_return(call) };
     match call.op() {
         Op::DestroyInstance => {
             _ = session::contain(|| call.route.live_session().map(|session| session.leave()))

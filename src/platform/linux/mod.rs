@@ -1,8 +1,10 @@
 //! The Linux kernel and ELF, which Android has too.
 
+mod keyboard;
 mod modules;
 mod watch;
 
+pub use keyboard::Keyboard;
 pub use modules::{place_of, step_out_of, unload_count};
 pub use watch::Watcher;
 

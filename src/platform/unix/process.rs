@@ -94,3 +94,12 @@ pub fn await_sync_file(file: i32, milliseconds: i32) {
     // SAFETY: there is one entry.
     unsafe { libc::poll(&mut file, 1, if file.fd < 0 { 0 } else { milliseconds }) };
 }
+
+/// Ends the process with success. Exit handlers would tear down what its other threads still use.
+pub fn exit_at_once() -> ! {
+    // SAFETY: a null stream stands for all of them.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(0)
+    }
+}

@@ -1,0 +1,136 @@
+//! Lets a snapshot copy from buffers, images and swapchains, by adding a usage when they are made.
+
+use super::amended::Amended;
+use crate::codec::encode::{find_link, links};
+use crate::layer::arguments::Invocation;
+use crate::layer::lookup::Lookup;
+use crate::layer::route::Route;
+use crate::schema::{Op, vk};
+use ash::vk as c;
+
+const SOURCE: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_SRC;
+
+pub fn amends(op: Op) -> bool {
+    matches!(
+        op,
+        Op::CreateBuffer
+            | Op::CreateImage
+            | Op::CreateSwapchainKHR
+            | Op::GetDeviceBufferMemoryRequirements
+            | Op::GetDeviceImageMemoryRequirements
+    )
+}
+
+pub unsafe fn amend(call: Invocation, amended: &mut Amended) {
+    // SAFETY: the module's contract.
+    unsafe {
+        match call.op() {
+            Op::CreateBuffer => buffer(&mut amended.parameter(1, 1)[0], amended),
+            Op::CreateImage => image(call.route, &mut amended.parameter(1, 1)[0], amended),
+            Op::CreateSwapchainKHR if swapchain_allows(call.route, call.get(1)) => {
+                amended.parameter::<c::SwapchainCreateInfoKHR>(1, 1)[0].image_usage |= SOURCE;
+            }
+            // The answer must hold for the object that we would make.
+            Op::GetDeviceBufferMemoryRequirements => {
+                let asked = &mut amended.parameter::<c::DeviceBufferMemoryRequirements>(1, 1)[0];
+                buffer(amended.pointee(&mut asked.p_create_info), amended);
+            }
+            Op::GetDeviceImageMemoryRequirements => {
+                let asked = &mut amended.parameter::<c::DeviceImageMemoryRequirements>(1, 1)[0];
+                image(call.route, amended.pointee(&mut asked.p_create_info), amended);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Tells the trimmer of a new object that [`amend`] had to leave as it was.
+pub unsafe fn after(call: Invocation, lookup: &Lookup) {
+    let Some(trimmer) = &lookup.session.trimmer else { return };
+    // SAFETY: the module's contract.
+    let is_readable = unsafe {
+        match call.op() {
+            Op::CreateBuffer => buffer_allows(call.get(1)),
+            Op::CreateImage => image_allows(call.route, call.get(1)),
+            Op::CreateSwapchainKHR => swapchain_allows(call.route, call.get(1)),
+            _ => true,
+        }
+    };
+    lookup.subject.get().filter(|_| !is_readable).inspect(|made| trimmer.mark_unreadable(made.id));
+}
+
+fn buffer_allows(info: &c::BufferCreateInfo) -> bool {
+    !info.flags.contains(c::BufferCreateFlags::PROTECTED)
+}
+
+unsafe fn buffer(info: &mut c::BufferCreateInfo, amended: &mut Amended) {
+    // SAFETY: the module's contract.
+    match unsafe { amended.link::<c::BufferUsageFlags2CreateInfoKHR>(&mut info.p_next) } {
+        Some(wide) => wide.usage |= c::BufferUsageFlags2KHR::TRANSFER_SRC,
+        None => info.usage |= c::BufferUsageFlags::TRANSFER_SRC,
+    }
+}
+
+unsafe fn image(route: &Route, info: &mut c::ImageCreateInfo, amended: &mut Amended) {
+    // SAFETY: the module's contract.
+    unsafe {
+        if image_allows(route, info) {
+            info.usage |= SOURCE;
+            if let Some(stencil) = amended.link::<c::ImageStencilUsageCreateInfo>(&mut info.p_next)
+            {
+                stencil.stencil_usage |= SOURCE;
+            }
+        }
+    }
+}
+
+unsafe fn image_allows(route: &Route, info: &c::ImageCreateInfo) -> bool {
+    let unreadable = c::ImageCreateFlags::PROTECTED | c::ImageCreateFlags::SUBSAMPLED_EXT;
+    if info.flags.intersects(unreadable)
+        || info.usage.contains(c::ImageUsageFlags::TRANSIENT_ATTACHMENT)
+    {
+        return false;
+    }
+    // SAFETY: the module's contract, and the function has its own type.
+    unsafe {
+        // Whoever shares an image's memory must make the very same image.
+        let s_type = vk::STRUCTURE_TYPE_EXTERNAL_MEMORY_IMAGE_CREATE_INFO;
+        let external = find_link::<c::ExternalMemoryImageCreateInfo>(info.p_next, s_type);
+        let is_fixed = external.is_some_and(|external| !external.handle_types.is_empty())
+            || info.tiling == c::ImageTiling::DRM_FORMAT_MODIFIER_EXT
+            || links(info.p_next.cast())
+                .any(|it| it.0 == vk::STRUCTURE_TYPE_IMAGE_SWAPCHAIN_CREATE_INFO_KHR);
+        if is_fixed || info.usage.contains(SOURCE) {
+            return info.usage.contains(SOURCE);
+        }
+        let ask: Option<c::PFN_vkGetPhysicalDeviceImageFormatProperties> =
+            route.instance().function("vkGetPhysicalDeviceImageFormatProperties");
+        ask.zip(route.device()).is_some_and(|(ask, device)| {
+            let (usage, limits) = (info.usage | SOURCE, &mut c::ImageFormatProperties::default());
+            ask(
+                device.physical,
+                info.format,
+                info.image_type,
+                info.tiling,
+                usage,
+                info.flags,
+                limits,
+            ) == c::Result::SUCCESS
+                && limits.sample_counts.contains(info.samples)
+        })
+    }
+}
+
+/// Replay fills the images too, so they must be able to take copies as well.
+unsafe fn swapchain_allows(route: &Route, info: &c::SwapchainCreateInfoKHR) -> bool {
+    let mut surface = c::SurfaceCapabilitiesKHR::default();
+    // SAFETY: the module's contract, and the function has its own type.
+    unsafe {
+        let ask: Option<c::PFN_vkGetPhysicalDeviceSurfaceCapabilitiesKHR> =
+            route.instance().function("vkGetPhysicalDeviceSurfaceCapabilitiesKHR");
+        ask.zip(route.device())
+            .map(|(ask, device)| ask(device.physical, info.surface, &mut surface));
+    }
+    surface.supported_usage_flags.contains(SOURCE | c::ImageUsageFlags::TRANSFER_DST)
+        && !info.flags.contains(c::SwapchainCreateFlagsKHR::PROTECTED)
+}

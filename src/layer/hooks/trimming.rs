@@ -1,0 +1,145 @@
+//! Stops the application between two frames or submits, so that a snapshot can be taken.
+
+use super::readback::Readback;
+use crate::codec::Id;
+use crate::format::annotation::Annotation;
+use crate::layer::arguments::Invocation;
+use crate::layer::pen::Ordered;
+use crate::layer::route::{self, Route};
+use crate::layer::session::{self, Sequence, Session};
+use crate::layer::{intercept, own};
+use crate::log::log;
+use crate::schema::{HandleType, Op, Type};
+use crate::trim::{Gpu, Next, Opening, Trimmer, Unit};
+use ash::vk::{self as c, Handle};
+use parking_lot::{ArcRwLockReadGuard, Mutex, RawRwLock};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long a snapshot waits for other threads' queue calls, and then for the GPU. Work may be
+/// waiting for the very thread that takes the snapshot.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Keeps a snapshot from using the queues. Vulkan lets one thread at a time use each.
+pub type QueueTurn = ArcRwLockReadGuard<RawRwLock, ()>;
+
+/// Comes before a call is recorded, and lasts until it has left the driver.
+#[inline]
+pub fn queue_turn(call: Invocation) -> Option<QueueTurn> {
+    let trimmer = call.route.live_session()?.trimmer.as_ref()?;
+    let uses_queues = call.command.parameters[0].ty == Type::Handle(HandleType::QUEUE)
+        || matches!(call.op(), Op::DeviceWaitIdle | Op::DestroyDevice);
+    uses_queues.then(|| trimmer.queues.read_arc())
+}
+
+/// Fences of ours that work which did not end in time has yet to signal.
+#[derive(Default)]
+pub struct LateFences(Mutex<Vec<c::Fence>>);
+
+impl LateFences {
+    /// The device is about to be destroyed, so the application's work has ended.
+    pub unsafe fn destroy(&self, route: &Route) {
+        for fence in self.0.lock().drain(..) {
+            let device = own::device(route);
+            // SAFETY: the fence is ours.
+            unsafe {
+                let _ = device.wait_for_fences(&[fence], true, PATIENCE.as_nanos() as u64);
+                device.destroy_fence(fence, None);
+            }
+        }
+    }
+}
+
+pub unsafe fn after_return(call: Invocation) {
+    let Some(session) = call.route.live_session() else { return };
+    let Some(trimmer) = &session.trimmer else { return };
+    let ended = match call.op() {
+        Op::QueueSubmit | Op::QueueSubmit2 => Unit::Submits,
+        _ if call.command.ends_frame() => Unit::Frames,
+        _ => return,
+    };
+    session.while_recording(|| match trimmer.pass(ended) {
+        Next::Nothing => {}
+        // SAFETY: the module's contract.
+        Next::Snapshot => unsafe { snapshot(call.route, session, trimmer, ended) },
+        Next::Quit => {
+            log!(Info, "ending the program, as quit_after_capture_frames asks");
+            session::end_process();
+        }
+    });
+}
+
+unsafe fn route_of(device: Id, handles: &FxHashMap<Id, u64>) -> Option<Arc<Route>> {
+    // SAFETY: the ledger forgets a device before the driver does, which then needs a queue turn.
+    route::find(unsafe { route::key_of(*handles.get(&device)?) })
+}
+
+unsafe fn snapshot(route: &Route, session: &Session, trimmer: &Trimmer, ended: Unit) {
+    let started = Instant::now();
+    let Some(_queues) = trimmer.queues.try_write_for(PATIENCE) else {
+        return trimmer.postpone(ended);
+    };
+    let (devices, handles) = (trimmer.devices(), session.handles.values());
+    // SAFETY: the module's contract; no other thread uses a queue or destroys a device.
+    unsafe {
+        let is_at_rest = devices.iter().all(|(device, queues)| {
+            let mut queues = queues.iter().filter_map(|queue| handles.get(&queue.id));
+            route_of(*device, &handles)
+                .is_none_or(|route| queues.all(|queue| rests(&route, c::Queue::from_raw(*queue))))
+        });
+        if !is_at_rest {
+            return trimmer.postpone(ended);
+        }
+        intercept::with_recorder(route, |recorder| open(&mut recorder.lock(route), trimmer, ended));
+    }
+    log!(Debug, "the snapshot held the program up for {:.1?}", started.elapsed());
+}
+
+/// Waits for a queue's work, but not for ever as `vkQueueWaitIdle` would.
+unsafe fn rests(route: &Route, queue: c::Queue) -> bool {
+    let device = own::device(route);
+    // SAFETY: the module's contract; the queue is not in use.
+    unsafe {
+        let Ok(fence) = device.create_fence(&Default::default(), None) else { return false };
+        let waited = (device.queue_submit(queue, &[], fence))
+            .and_then(|()| device.wait_for_fences(&[fence], true, PATIENCE.as_nanos() as u64));
+        match route.device().filter(|_| waited == Err(c::Result::TIMEOUT)) {
+            Some(kept) => kept.late_fences.0.lock().push(fence),
+            None => device.destroy_fence(fence, None),
+        }
+        waited.is_ok()
+    }
+}
+
+unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {
+    let session = ordered.session;
+    let (devices, handles) = (trimmer.devices(), session.handles.values());
+    // SAFETY: as in `snapshot`.
+    let route = |device| unsafe { route_of(device, &handles) };
+    ordered.memory(|memory, sink| {
+        devices
+            .iter()
+            .filter_map(|it| route(it.0))
+            .for_each(|route| memory.scan(route.scope, sink));
+        memory.refresh(&[], sink);
+    });
+    let findings = session.findings();
+    let Sequence { order, memory, fills, stacks, unrecorded, .. } = &mut *ordered.sequence;
+    let mut stacks: Vec<_> = stacks.iter().collect();
+    stacks.sort_unstable_by_key(|stack| stack.1.0);
+    let stacks = stacks
+        .into_iter()
+        .map(|(frames, id)| Annotation::Stack { id: *id, frames: frames.clone() });
+    let unrecorded = unrecorded.iter().map(|what| Annotation::Unrecorded { what: what.clone() });
+    let annotations = stacks.chain(unrecorded).collect();
+    let opening = Opening { ended, order, heading: session::heading(), annotations, findings };
+    let gpu_of = |device| -> Option<Box<dyn Gpu>> {
+        // SAFETY: the device is idle, and under the lock nothing that the ledger has can be destroyed.
+        Some(Box::new(unsafe { Readback::new(&*route(device)?, &handles, memory) }?))
+    };
+    if let Some(stream) = trimmer.open(opening, gpu_of) {
+        *fills = Some(stream.bulk_producer());
+        session.reporter.note_later_captures(trimmer.later_files());
+    }
+}

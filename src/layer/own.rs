@@ -1,0 +1,30 @@
+//! Vulkan calls of the layer's own. They go straight to the next layer, so nothing records them.
+
+use super::route::{self, Route};
+use ash::prelude::VkResult;
+use ash::vk::{self as c, Handle};
+
+/// The next layer's functions for a device. One that the device lacks must not be called.
+pub fn device(route: &Route) -> ash::Device {
+    // SAFETY: `next_proc_addr` came with this handle's chain.
+    unsafe {
+        let next =
+            |name: &std::ffi::CStr| (route.next_proc_addr)(route.handle, name.as_ptr()).cast();
+        ash::Device::load_with(next, route.device_handle())
+    }
+}
+
+/// A primary command buffer that the layers below can dispatch.
+pub unsafe fn command_buffer(
+    device: &ash::Device,
+    pool: c::CommandPool,
+) -> VkResult<c::CommandBuffer> {
+    let info = c::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+    // SAFETY: the module's contract. A dispatchable object's first word is the loader's, which
+    // fills it in only for the application's objects.
+    unsafe {
+        let buffer = device.allocate_command_buffers(&info)?[0];
+        *(buffer.as_raw() as usize as *mut usize) = route::key_of(device.handle().as_raw());
+        Ok(buffer)
+    }
+}

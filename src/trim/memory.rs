@@ -1,0 +1,237 @@
+//! Where buffers lie in memory, what is mapped, and what is bound to sparse resources.
+
+use super::Call;
+use super::objects::{Made, Objects};
+use super::script::{Queue, Script};
+use crate::codec::view::{self, decode};
+use crate::codec::{Id, Reader, Result};
+use crate::schema::{Command, HandleType, Op, vk};
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+pub struct Buffer {
+    pub size: u64,
+    pub is_sparse: bool,
+    pub is_readable: bool,
+    /// Its memory, and its offset there.
+    pub place: Option<(Id, u64)>,
+    address: Option<u64>,
+}
+
+/// One sparse bind, as the array of a `VkBindSparseInfo` that holds it and its members.
+struct SparseBind {
+    number: u64,
+    array: &'static str,
+    memory: Id,
+    members: Value,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    pub buffers: FxHashMap<Id, Buffer>,
+    /// The memory of each image that is bound as a whole.
+    pub image_memory: FxHashMap<Id, Id>,
+    by_address: BTreeMap<u64, Id>,
+    mappings: BTreeMap<Id, (&'static Command, Vec<u8>)>,
+    /// For each resource, by the part that is bound. A later bind of the same part replaces one.
+    sparse: BTreeMap<Id, FxHashMap<[u64; 9], SparseBind>>,
+    sparse_binds: u64,
+    /// A queue of each device that can bind sparse memory.
+    sparse_queues: FxHashMap<Id, Queue>,
+}
+
+/// The payloads that make each binding of a `vkBind*Memory2` on its own.
+pub fn split_bindings(call: Call) -> Result<Vec<Vec<u8>>> {
+    let mut reader = Reader::new(call.payload);
+    let (device, _count, attribute) = (reader.take(8)?, reader.take(4)?, reader.take(4)?);
+    reader.count()?;
+    let one = |_| {
+        let start = reader;
+        match call.command.op {
+            Op::BindBufferMemory2 => reader.read::<view::BindBufferMemoryInfo>().map(drop)?,
+            _ => reader.read::<view::BindImageMemoryInfo>().map(drop)?,
+        }
+        let (info, success) = (reader.since(start), &[0; 4]);
+        Ok([device, &1u32.to_le_bytes(), attribute, &1u64.to_le_bytes(), info, success].concat())
+    };
+    let count = Reader::new(&call.payload[8..]).read::<u32>()?;
+    (0..count).map(one).collect()
+}
+
+impl Memory {
+    pub fn observe(&mut self, call: Call) -> Result<()> {
+        let payload = call.payload;
+        match call.command.op {
+            Op::CreateBuffer => {
+                let call: view::CreateBuffer = decode(payload)?;
+                self.buffers.extend(call.buffer.zip(call.create_info.map(|info| Buffer {
+                    size: info.size,
+                    is_sparse: info.flags & vk::BUFFER_CREATE_SPARSE_BINDING_BIT != 0,
+                    is_readable: true,
+                    place: None,
+                    address: None,
+                })));
+            }
+            Op::BindBufferMemory => {
+                let call: view::BindBufferMemory = decode(payload)?;
+                self.bind(call.buffer, call.memory, call.memory_offset);
+            }
+            Op::BindBufferMemory2 => {
+                let infos = decode::<view::BindBufferMemory2>(payload)?.bind_infos;
+                infos.for_each(|info| self.bind(info.buffer, info.memory, info.memory_offset));
+            }
+            Op::BindImageMemory => {
+                let call: view::BindImageMemory = decode(payload)?;
+                self.image_memory.insert(call.image, call.memory);
+            }
+            Op::BindImageMemory2 => {
+                let infos = decode::<view::BindImageMemory2>(payload)?.bind_infos;
+                self.image_memory.extend(infos.map(|info| (info.image, info.memory)));
+            }
+            Op::GetBufferDeviceAddress => {
+                let call: view::GetBufferDeviceAddress = decode(payload)?;
+                let id = call.info.map_or(Id::NULL, |info| info.buffer);
+                if let Some(buffer) = self.buffers.get_mut(&id) {
+                    buffer.address = Some(call.result);
+                    self.by_address.insert(call.result, id);
+                }
+            }
+            Op::MapMemory | Op::MapMemory2 => {
+                drop(self.mappings.insert(mapped(call)?, (call.command, payload.into())))
+            }
+            Op::UnmapMemory | Op::UnmapMemory2 => drop(self.mappings.remove(&mapped(call)?)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, buffer: Id, memory: Id, offset: u64) {
+        self.buffers.entry(buffer).and_modify(|buffer| buffer.place = Some((memory, offset)));
+    }
+
+    pub fn forget(&mut self, id: Id, ty: HandleType) {
+        match ty {
+            HandleType::BUFFER => {
+                let address = self.buffers.remove(&id).and_then(|buffer| buffer.address);
+                if let Some(address) = address.filter(|it| self.by_address.get(it) == Some(&id)) {
+                    self.by_address.remove(&address);
+                }
+            }
+            HandleType::IMAGE => _ = self.image_memory.remove(&id),
+            HandleType::DEVICE_MEMORY => return drop(self.mappings.remove(&id)),
+            HandleType::DEVICE => _ = self.sparse_queues.remove(&id),
+            _ => return,
+        }
+        self.sparse.remove(&id);
+    }
+
+    /// The buffer that a device address lies in.
+    pub fn buffer_at(&self, address: u64) -> Option<Id> {
+        let (start, id) = self.by_address.range(..=address).next_back()?;
+        (address - start < self.buffers.get(id)?.size).then_some(*id)
+    }
+
+    pub fn bind_sparse(&mut self, queue: Queue, info: view::BindSparseInfo) {
+        self.sparse_queues.insert(queue.device, queue);
+        let buffers = info.buffer_binds.map(|it| ("pBufferBinds", it.buffer, it.binds));
+        let images = info.image_opaque_binds.map(|it| ("pImageOpaqueBinds", it.image, it.binds));
+        for (array, resource, binds) in buffers.chain(images) {
+            for bind in binds {
+                let members = json!({
+                    "resourceOffset": bind.resource_offset,
+                    "size": bind.size,
+                    "memoryOffset": bind.memory_offset,
+                    "flags": bind.flags,
+                });
+                let part = [0, bind.resource_offset, bind.size, bind.flags.into(), 0, 0, 0, 0, 0];
+                self.add_sparse(resource, part, array, bind.memory, members);
+            }
+        }
+        for image in info.image_binds {
+            for bind in image.binds {
+                let view::ImageSubresource { aspect_mask, mip_level, array_layer } =
+                    bind.subresource;
+                let (view::Offset3D { x, y, z }, size) = (bind.offset, bind.extent);
+                let members = json!({
+                    "subresource": {"aspectMask": aspect_mask, "mipLevel": mip_level, "arrayLayer": array_layer},
+                    "offset": {"x": x, "y": y, "z": z},
+                    "extent": {"width": size.width, "height": size.height, "depth": size.depth},
+                    "memoryOffset": bind.memory_offset,
+                    "flags": bind.flags,
+                });
+                let [x, y, z] = [x, y, z].map(i32::cast_unsigned);
+                let part = [
+                    aspect_mask,
+                    mip_level,
+                    array_layer,
+                    x,
+                    y,
+                    z,
+                    size.width,
+                    size.height,
+                    size.depth,
+                ];
+                self.add_sparse(
+                    image.image,
+                    part.map(u64::from),
+                    "pImageBinds",
+                    bind.memory,
+                    members,
+                );
+            }
+        }
+    }
+
+    fn add_sparse(
+        &mut self,
+        resource: Id,
+        part: [u64; 9],
+        array: &'static str,
+        memory: Id,
+        members: Value,
+    ) {
+        self.sparse_binds += 1;
+        let bind = SparseBind { number: self.sparse_binds, array, memory, members };
+        self.sparse.entry(resource).or_default().insert(part, bind);
+    }
+
+    /// Whether it has been given memory, and none that is still bound has been freed.
+    pub fn is_sparsely_backed(&self, resource: Id, made: &Made) -> bool {
+        self.sparse.get(&resource).is_some_and(|binds| {
+            binds.values().all(|bind| bind.memory.is_null() || made.has(bind.memory))
+        })
+    }
+
+    pub fn write_sparse_binds(&self, objects: &Objects, made: &Made, script: &mut Script) {
+        for (&resource, binds) in self.sparse.iter().filter(|it| made.has(*it.0)) {
+            let Some(queue) = self.sparse_queues.get(&objects.device_of(resource)) else {
+                continue;
+            };
+            let mut binds: Vec<_> = binds.values().collect();
+            binds.sort_unstable_by_key(|bind| bind.number);
+            // Overlapping binds of one call have no order, so each gets its own.
+            for bind in binds {
+                let mut members = bind.members.clone();
+                members["memory"] = if made.has(bind.memory) { bind.memory.0 } else { 0 }.into();
+                let subject = if bind.array == "pBufferBinds" { "buffer" } else { "image" };
+                let info = json!({bind.array: [{subject: resource.0, "pBinds": [members]}]});
+                script.call("vkQueueBindSparse", json!({"queue": queue.id.0, "pBindInfo": [info]}));
+                script.call("vkQueueWaitIdle", json!({"queue": queue.id.0}));
+            }
+        }
+    }
+
+    pub fn write_mappings(&self, made: &Made, script: &mut Script) {
+        for (_, (command, payload)) in self.mappings.iter().filter(|it| made.has(*it.0)) {
+            script.copy(Call { command, payload, stack: Default::default() });
+        }
+    }
+}
+
+/// The memory that a call maps or unmaps.
+fn mapped(call: Call) -> Result<Id> {
+    let mut memory = Id::NULL;
+    crate::codec::walk::handles(call.command, call.payload, |_, id| memory = id)?;
+    Ok(memory)
+}
