@@ -4,17 +4,14 @@
 //! table until the driver reuses its value or many others have died, so that a late use is recorded
 //! with the dead id. Slots never move except in a rebuild, which readers detect by a version.
 
+use super::sync::{AtomicU32, AtomicU64, AtomicUsize, Mutex, fence};
 use crate::codec::Id;
 use crate::schema::HandleType;
 use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, fence};
 
-const FIRST_CAPACITY: usize = 1024;
-/// How many of the most recently destroyed objects survive a rebuild.
-const TOMBSTONES: u64 = 16 << 10;
+pub type HandleTable = Table<1024, { 16 << 10 }>;
 
 /// A handle value means something only within its type and, for most types, its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,8 +88,9 @@ impl Books {
     }
 }
 
+/// `TOMBSTONES` of the most recently destroyed objects survive a rebuild.
 #[derive(Default)]
-pub struct HandleTable {
+pub struct Table<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> {
     /// Each is twice the one before. Outgrown ones stay, since a reader may still be in them.
     arrays: [OnceCell<Box<[Slot]>>; 22],
     current: AtomicUsize,
@@ -133,10 +131,18 @@ impl Slot {
     }
 }
 
-impl HandleTable {
+impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY, TOMBSTONES> {
     #[inline]
     fn slots(&self) -> &[Slot] {
-        let level = self.current.load(Acquire);
+        self.array(self.current.load(Acquire))
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.slots().len()
+    }
+
+    #[inline]
+    fn array(&self, level: usize) -> &[Slot] {
         self.arrays[level]
             .get_or_init(|| (0..FIRST_CAPACITY << level).map(|_| Slot::default()).collect())
     }
@@ -227,7 +233,7 @@ impl HandleTable {
         let books = &mut *self.books.0.lock();
         books.deaths += 1;
         books.ended.insert(owner, (Id(books.last_id), books.deaths));
-        if books.ended.len() > self.slots().len() / 4 {
+        if books.ended.len() > self.capacity() / 4 {
             self.rebuild(books);
         }
     }
@@ -267,11 +273,13 @@ impl HandleTable {
         }
         // The living first, then the dead from the latest on.
         kept.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.2.died.unwrap_or(u64::MAX)));
-        kept.truncate(kept.partition_point(|entry| entry.2.died.is_none()) + TOMBSTONES as usize);
+        kept.truncate(kept.partition_point(|entry| entry.2.died.is_none()) + TOMBSTONES);
         self.version.fetch_add(1, Relaxed);
         fence(Release);
         if kept.len() * 3 > old.len() {
-            self.current.fetch_add(1, Release);
+            let level = self.current.load(Relaxed) + 1;
+            self.array(level);
+            self.current.store(level, Release);
         } else {
             old.iter().for_each(|slot| slot.raw.store(0, Relaxed));
         }
@@ -285,94 +293,5 @@ impl HandleTable {
             books.lives[at] = Some(life);
         }
         self.version.fetch_add(1, Release);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::collections::HashMap;
-
-    const DEVICE: Owner = Owner::Scope(1);
-
-    fn key(raw: u64) -> Key {
-        Key::new(1, HandleType::BUFFER, raw)
-    }
-
-    #[test]
-    fn agrees_with_a_map_while_growing_and_forgetting() {
-        let (table, mut random) = (HandleTable::default(), fastrand::Rng::with_seed(1));
-        let mut living: HashMap<u64, Id> = HashMap::new();
-        let mut values = Vec::new();
-        for _ in 0..200_000 {
-            if values.len() < 3000 || random.bool() {
-                let raw = random.u64(1..1 << 20) * 64;
-                living.entry(raw).or_insert_with(|| {
-                    values.push(raw);
-                    table.create(key(raw), DEVICE, 0)
-                });
-            } else {
-                let raw = values.swap_remove(random.usize(..values.len()));
-                let id = living.remove(&raw);
-                assert_eq!(table.destroy(key(raw)).map(|found| found.id), id);
-                assert_eq!(
-                    table.find(key(raw)).map(|found| found.id),
-                    id,
-                    "the dead keep their id"
-                );
-            }
-        }
-        assert!(living.iter().all(|(raw, id)| table.find(key(*raw)).unwrap().id == *id));
-        assert!(table.slots().len() <= 128 << 10);
-    }
-
-    #[test]
-    fn a_value_handed_out_twice_lives_until_its_second_destroy() {
-        let table = HandleTable::default();
-        let (first, second) = (table.create(key(7), DEVICE, 1), table.create(key(7), DEVICE, 1));
-        assert_eq!(table.destroy(key(7)), Some(Found { id: second, note: 0 }));
-        assert_eq!(table.find(key(7)).unwrap().id, first);
-        assert_eq!(table.destroy(key(7)), Some(Found { id: first, note: 1 }));
-        assert!(table.create(key(7), DEVICE, 0) > second);
-        assert!(table.find(key(7)).unwrap().id > second);
-    }
-
-    #[test]
-    fn children_of_reset_pools_do_not_pile_up() {
-        let (table, pool) = (HandleTable::default(), Owner::Object(Id(1)));
-        for raw in 1..300_000 {
-            table.create(key(raw), pool, 0);
-            if raw % 1000 == 0 {
-                table.end_children(pool);
-            }
-        }
-        assert!(table.slots().len() <= 64 << 10);
-        assert!(table.find(key(299_999)).is_some());
-    }
-
-    #[test]
-    fn a_retrieved_handle_keeps_its_id_until_its_owner_ends() {
-        let (table, swapchain) = (HandleTable::default(), Owner::Object(Id(1)));
-        let id = table.retrieve(key(5), swapchain);
-        assert_eq!(table.retrieve(key(5), swapchain), id);
-        table.end_children(swapchain);
-        assert_ne!(table.retrieve(key(5), swapchain), id);
-    }
-
-    #[test]
-    fn readers_never_miss_a_living_handle_during_rebuilds() {
-        let table = HandleTable::default();
-        let id = table.create(key(u64::MAX), DEVICE, 0);
-        std::thread::scope(|scope| {
-            let writer = scope.spawn(|| {
-                for raw in 1..150_000 {
-                    table.create(key(raw), DEVICE, 0);
-                    table.destroy(key(raw));
-                }
-            });
-            while !writer.is_finished() {
-                assert_eq!(table.find(key(u64::MAX)).unwrap().id, id);
-            }
-        });
     }
 }

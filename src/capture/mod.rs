@@ -11,13 +11,17 @@
 
 pub mod findings_file;
 pub mod handles;
+#[cfg(test)]
+mod handles_tests;
 pub mod memory;
 pub mod output;
 pub mod receipt;
 mod ring;
+mod ring_file;
 mod spool;
 pub mod stack;
 mod stream;
+mod sync;
 mod writer;
 
 pub use ring::Kind;

@@ -7,7 +7,7 @@
 //! | `spill-N` | One record that was too large for a ring |
 
 use super::output::create_private;
-use super::ring::{self, Ring};
+use super::ring_file::{self, Ring, RingFile};
 use crate::format::Codec;
 use crate::platform::{self, check_size_limit};
 use memmap2::MmapRaw;
@@ -139,7 +139,7 @@ impl Spool {
 
     pub fn add_ring(&self, capacity: usize) -> io::Result<Ring> {
         let path = self.folder.join(self.next_name("ring"));
-        Ring::map(&create_reserved(&path, (ring::HEADER_SIZE + capacity) as u64)?)
+        RingFile::map(&create_reserved(&path, (ring_file::HEADER_SIZE + capacity) as u64)?)
     }
 
     /// The rings on disk. One that was still being made holds no records and is left out.
@@ -148,8 +148,9 @@ impl Spool {
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
             if entry.file_name().as_encoded_bytes().starts_with(b"ring-") {
-                rings
-                    .extend(Ring::map(&File::options().read(true).write(true).open(entry.path())?));
+                rings.extend(RingFile::map(
+                    &File::options().read(true).write(true).open(entry.path())?,
+                ));
             }
         }
         Ok(rings)

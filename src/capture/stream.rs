@@ -4,7 +4,8 @@
 //! `vkCmd*` only reads the latest number and ranks just behind it, so it follows all that its thread
 //! could have seen, and costs no write to shared memory.
 
-use super::ring::{Kind, Ring, Tag};
+use super::ring::{Kind, Tag};
+use super::ring_file::Ring;
 use super::spool::{self, Spool};
 use super::writer::Writer;
 use crate::format::Codec;
@@ -224,14 +225,14 @@ impl Producer {
     pub fn enter_driver(&mut self, header: &[u8], inputs: &[u8]) {
         if let Some(ring) = &self.ring {
             // SAFETY: a ring has one producer, which is borrowed exclusively.
-            unsafe { ring.set_unfinished(header, inputs) };
+            unsafe { ring.0.set_unfinished(header, inputs) };
         }
     }
 
     #[inline]
     pub fn leave_driver(&mut self) {
         if let Some(ring) = &self.ring {
-            ring.clear_unfinished();
+            ring.0.clear_unfinished();
         }
     }
 
@@ -283,7 +284,7 @@ impl Producer {
 impl Drop for Producer {
     fn drop(&mut self) {
         if let Some(ring) = self.ring.take() {
-            ring.clear_unfinished();
+            ring.0.clear_unfinished();
             self.shared.idle_rings.lock().push(ring);
         }
     }
@@ -378,7 +379,7 @@ mod tests {
             unsafe { ring.push(tag, &header, &[rank as u8]).unwrap() };
         }
         // SAFETY: as above.
-        unsafe { ring.set_unfinished(&header, &[4]) };
+        unsafe { ring.0.set_unfinished(&header, &[4]) };
         writer.drain(1).unwrap();
         drop(writer);
         io::Write::write_all(&mut File::options().append(true).open(&path).unwrap(), &[0xff; 999])

@@ -3,7 +3,8 @@
 //! Blocks are gathered into a chunk. Writing a chunk, then committing a checkpoint, then releasing
 //! its records means that each record is in the capture's checkpointed part or still in a ring.
 
-use super::ring::{Kind, Progress, Record, Ring};
+use super::ring::{Kind, Progress, Record};
+use super::ring_file::Ring;
 use super::spool::{self, Spool};
 use crate::format::annotation::{Annotation, StackId};
 use crate::format::{Deflater, write};
@@ -99,7 +100,7 @@ impl Writer {
         for source in &mut self.sources {
             if !source.prefaulted && source.ring.head() >= PREFAULT_FROM {
                 source.prefaulted = true;
-                source.ring.prefault();
+                source.ring.0.prefault();
             }
         }
     }
@@ -123,7 +124,8 @@ impl Writer {
     /// Whether so much of a ring is in the chunk, compressed, that its producer might be waiting.
     fn holds_up_producer(&self, at: usize) -> bool {
         let Source { ring, progress, .. } = &self.sources[at];
-        progress.tail.wrapping_sub(ring.saved(self.spool.checkpoint().0).tail) > ring.capacity() / 4
+        progress.tail.wrapping_sub(ring.saved(self.spool.checkpoint().0).tail)
+            > ring.largest_record() as u64
     }
 
     #[inline]
@@ -221,7 +223,7 @@ pub fn recover(capture: &Path) -> io::Result<Recovery> {
     let mut ending = Vec::new();
     for source in &writer.sources {
         // SAFETY: we hold the lock that the recording process held while it lived.
-        let block = unsafe { source.ring.unfinished() };
+        let block = unsafe { source.ring.0.unfinished() };
         if let Some((wire_id, thread, inputs)) = write::split_call(block)
             && let Some(command) = schema::command_by_wire_id(wire_id)
         {
