@@ -31,10 +31,16 @@ fn main() {
     for (name, source) in emit::all(&registry, &model) {
         fs::write(out.join(name), source).expect("OUT_DIR is writable");
     }
-    if variable("CARGO_CFG_TARGET_FAMILY") == "unix" {
+    let system = variable("CARGO_CFG_TARGET_OS");
+    if system == "linux" || system == "android" {
         // The loader unloads a layer with each instance, which would pull the code from under
         // our threads and thread-local destructors.
         println!("cargo:rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    }
+    if system == "android" {
+        println!("cargo:rustc-link-arg-cdylib=-Wl,-soname,libVkLayer_vkwitness_capture.so");
+        // Devices with 16 KB pages load nothing that is aligned to less.
+        println!("cargo:rustc-link-arg-cdylib=-Wl,-z,max-page-size=16384");
     }
     embed::layer(&out);
 }

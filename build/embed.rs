@@ -29,6 +29,11 @@ pub fn layer(out: &Path) {
     }
     let status = cargo.status().expect("cargo runs");
     assert!(status.success(), "building the layer failed");
-    fs::copy(folder.join(target).join("release/libvkwitness.so"), embedded)
+    let library = match variable("CARGO_CFG_TARGET_OS").as_str() {
+        "windows" => "vkwitness.dll",
+        "macos" => "libvkwitness.dylib",
+        _ => "libvkwitness.so",
+    };
+    fs::copy(folder.join(target).join("release").join(library), embedded)
         .expect("cargo built the layer");
 }

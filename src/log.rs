@@ -1,18 +1,9 @@
-//! The layer's messages, on the application's stderr.
+//! The layer's messages, on the application's stderr or in logcat.
 
 use crate::finding::text::Escaped;
-use std::io::Write;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Debug,
-    Info,
-    Warning,
-    Error,
-    /// Nothing is logged at this level, so it means silence.
-    Fatal,
-}
+pub use crate::platform::Level;
 
 static THRESHOLD: AtomicU8 = AtomicU8::new(Level::Info as u8);
 
@@ -23,8 +14,7 @@ pub fn set_threshold(level: Level) {
 /// Writes text as it is, in one piece so that threads do not interleave.
 pub fn raw(level: Level, text: &str) {
     if level as u8 >= THRESHOLD.load(Relaxed) {
-        // A closed stderr is no reason to disturb the application.
-        let _ = std::io::stderr().write_all(text.as_bytes());
+        crate::platform::log(level, text);
     }
 }
 

@@ -30,6 +30,6 @@ fn the_manual_is_current() {
 #[test]
 fn the_checked_in_manifest_is_current() {
     check_or_update(&format!("layer_manifest/{}", manifest::FILE_NAME), |_| {
-        manifest::text(Flavor::Implicit, "libvkwitness.so".as_ref()).unwrap()
+        manifest::text(Flavor::Implicit, "libvkwitness.so".as_ref(), false).unwrap()
     });
 }

@@ -10,6 +10,7 @@ mod diff;
 mod index;
 mod info;
 mod input;
+mod library;
 mod objects;
 mod options;
 mod output;

@@ -42,6 +42,7 @@ impl MetaKind {
     pub const END_INIT: Self = Self(0x1_0006);
     pub const INIT_BUFFER: Self = Self(0x1_0007);
     pub const INIT_IMAGE: Self = Self(0x1_0008);
+    pub const DESTROY_HARDWARE_BUFFER: Self = Self(0x1_000a);
     pub const DEVICE_PROPERTIES: Self = Self(0x1_000b);
     pub const MEMORY_PROPERTIES: Self = Self(0x1_000c);
     pub const RESIZE_WINDOW_2: Self = Self(0x1_000d);
@@ -49,6 +50,7 @@ impl MetaKind {
     pub const OPAQUE_ADDRESS: Self = Self(0x1_000e);
     pub const EXECUTABLE: Self = Self(0x1_0012);
     pub const ENVIRONMENT: Self = Self(0x1_0020);
+    pub const CREATE_HARDWARE_BUFFER: Self = Self(0x1_0023);
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -34,7 +34,7 @@ pub struct Negotiation {
 struct Link {
     next: *const Link,
     instance_proc_addr: ProcAddr,
-    /// For physical devices in an instance's chain, for devices in a device's.
+    /// For physical devices in an instance's chain, except on Android; for devices in a device's.
     other_proc_addr: Option<ProcAddr>,
 }
 
@@ -66,7 +66,7 @@ pub unsafe extern "system" fn negotiate(negotiation: *mut Negotiation) -> c::Res
 }
 
 /// Serves instances and devices alike: the handle's route knows which it is.
-unsafe extern "system" fn proc_addr(handle: usize, name: *const c_char) -> *const () {
+pub unsafe extern "system" fn proc_addr(handle: usize, name: *const c_char) -> *const () {
     // SAFETY: a name is a string, and a handle that is not null is dispatchable.
     let (name, route) = unsafe { (CStr::from_ptr(name), route_of(handle)) };
     let is_device = route.as_ref().is_some_and(|route| route.device().is_some());
@@ -116,6 +116,13 @@ fn resolve(route: &Route, name: &CStr, next_proc_addr: ProcAddr) -> *const () {
         return unsafe { next_proc_addr(route.handle, name.as_ptr()) };
     };
     let next = route.learn(command, name, next_proc_addr);
+    #[cfg(target_os = "android")]
+    let next = match command.op {
+        Op::FrameBoundaryANDROID => {
+            route.learn(command, name, super::android::frame_boundary_proc_addr)
+        }
+        _ => next,
+    };
     match command.op {
         _ if next.is_null() => next,
         Op::EnumerateDeviceExtensionProperties => hooks::enumerate_device_extensions as *const (),
@@ -162,8 +169,10 @@ unsafe extern "system" fn create_instance(
         let Some((link, create)) = link.zip(create) else {
             return c::Result::ERROR_INITIALIZATION_FAILED;
         };
-        let (next_proc_addr, next_physical_proc_addr) =
-            (link.instance_proc_addr, link.other_proc_addr);
+        let (next_proc_addr, next_physical_proc_addr) = (
+            link.instance_proc_addr,
+            link.other_proc_addr.filter(|_| !cfg!(target_os = "android")),
+        );
         let result = create(info, allocator, instance);
         if result == c::Result::SUCCESS {
             let session =

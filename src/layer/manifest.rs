@@ -22,12 +22,24 @@ pub enum Flavor {
 impl Flavor {
     pub const BOTH: [Self; 2] = [Self::Implicit, Self::Explicit];
 
-    /// Where the loader looks, under a data folder.
-    pub fn folder(self, data_folder: &Path) -> PathBuf {
-        data_folder.join("vulkan").join(match self {
+    pub fn folder_name(self) -> &'static str {
+        match self {
             Self::Implicit => "implicit_layer.d",
             Self::Explicit => "explicit_layer.d",
-        })
+        }
+    }
+
+    /// The variable that replaces the loader's search, and the one that adds to it.
+    pub fn search_variables(self) -> [&'static str; 2] {
+        match self {
+            Self::Implicit => ["VK_IMPLICIT_LAYER_PATH", "VK_ADD_IMPLICIT_LAYER_PATH"],
+            Self::Explicit => ["VK_LAYER_PATH", "VK_ADD_LAYER_PATH"],
+        }
+    }
+
+    /// Where the loader looks, under a data folder.
+    pub fn folder(self, data_folder: &Path) -> PathBuf {
+        data_folder.join("vulkan").join(self.folder_name())
     }
 
     pub fn path(self, data_folder: &Path) -> PathBuf {
@@ -35,8 +47,9 @@ impl Flavor {
     }
 }
 
-/// A relative `library` with a folder in it counts from the manifest.
-pub fn text(flavor: Flavor, library: &Path) -> io::Result<String> {
+/// A relative `library` with a folder in it counts from the manifest. A recent loader is one that
+/// knows VK_EXT_layer_settings.
+pub fn text(flavor: Flavor, library: &Path, is_loader_recent: bool) -> io::Result<String> {
     let mut layer = json!({
         "name": NAME,
         "type": "GLOBAL",
@@ -54,8 +67,9 @@ pub fn text(flavor: Flavor, library: &Path) -> io::Result<String> {
     if flavor == Flavor::Implicit {
         layer["enable_environment"] = json!({ENABLE_VARIABLE: "1"});
         layer["disable_environment"] = json!({DISABLE_VARIABLE: "1"});
-    } else {
-        // Older loaders would offer an implicit layer's extension to every program, then refuse it.
+    }
+    // Older loaders would offer an implicit layer's extension to every program, then refuse it.
+    if flavor == Flavor::Explicit || is_loader_recent {
         layer["instance_extensions"] =
             json!([{"name": "VK_EXT_layer_settings", "spec_version": "2"}]);
     }
@@ -67,7 +81,7 @@ pub fn text(flavor: Flavor, library: &Path) -> io::Result<String> {
 pub fn write(data_folder: &Path, library: &Path) -> io::Result<()> {
     for flavor in Flavor::BOTH {
         std::fs::create_dir_all(flavor.folder(data_folder))?;
-        output::replace(&flavor.path(data_folder), text(flavor, library)?.as_bytes())?;
+        output::replace(&flavor.path(data_folder), text(flavor, library, false)?.as_bytes())?;
     }
     Ok(())
 }

@@ -15,6 +15,8 @@
 //! An `unsafe fn` here needs the arguments of a call that is valid by Vulkan's rules, unless it says
 //! otherwise.
 
+#[cfg(target_os = "android")]
+mod android;
 mod arguments;
 mod hooks;
 mod intercept;

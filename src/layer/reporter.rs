@@ -38,6 +38,7 @@ impl Reporter {
             Some(path) => (path.clone(), true),
             None => (output::default_path(program), false),
         };
+        let capture = crate::platform::output_folder().join(capture);
         let first_number = slot.as_ref().map_or(1, |slot| slot.number);
         let codec = settings.capture.then_some(settings.capture_compression_type);
         let request = Request { capture, first_number, replace: is_exact && is_first, codec };

@@ -20,7 +20,6 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -60,6 +59,8 @@ pub struct Sequence {
     pub unrecorded: Vec<String>,
     /// The value that each timeline semaphore had when it was last polled.
     pub polled: FxHashMap<u64, u64>,
+    #[cfg(target_os = "android")]
+    pub hardware_buffers: super::hooks::HardwareBuffers,
 }
 
 struct Current {
@@ -101,16 +102,12 @@ pub fn end_process() -> ! {
     platform::exit_at_once()
 }
 
-fn program_path() -> PathBuf {
-    std::env::current_exe().unwrap_or_else(|_| PathBuf::from("program"))
-}
-
 /// The first block of every capture.
 pub fn heading() -> Annotation {
     Annotation::Capture {
         version: annotation::VERSION,
         writer: concat!("vkwitness ", env!("CARGO_PKG_VERSION")).into(),
-        program: program_path().file_name().unwrap_or_default().to_string_lossy().into(),
+        program: platform::program().file_name().unwrap_or_default().to_string_lossy().into(),
     }
 }
 
@@ -168,7 +165,7 @@ impl Session {
         let (settings, problems) = Settings::load(chained);
         log::set_threshold(settings.log_level);
         problems.iter().for_each(|problem| log!(Warning, "{problem}; it is ignored"));
-        let program = program_path();
+        let program = platform::program();
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let is_wanted =
             settings.capture_process_name.is_empty() || settings.capture_process_name == name;
@@ -204,6 +201,8 @@ impl Session {
                 stacks,
                 unrecorded,
                 polled,
+                #[cfg(target_os = "android")]
+                hardware_buffers: Default::default(),
             })),
             forks: platform::forks(),
             recording: AtomicBool::new(true),

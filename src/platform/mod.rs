@@ -1,35 +1,70 @@
 //! Every call into the operating system that `std` does not cover. It uses nothing else of ours.
 //!
-//! The lists below are the interface: each system provides all of them.
+//! The lists below are the interface. Each name comes from one of three modules:
 //!
-//! | Module | Serves |
-//! |---|---|
-//! | `unix` | what POSIX covers |
-//! | `linux` | the kernel's page tracking and ELF modules |
+//! | | `family` | `kernel` | `host` |
+//! |---|---|---|---|
+//! | Linux | `unix` | `linux` | `desktop` |
+//! | Android | `unix` | `linux` | `android` |
+//! | macOS | `unix` | `macos` | `desktop` |
+//! | Windows | `windows` | `windows` | `desktop` |
 
-mod linux;
-mod unix;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod family;
+#[cfg_attr(target_os = "android", path = "android.rs")]
+#[cfg_attr(not(target_os = "android"), path = "desktop.rs")]
+mod host;
+#[cfg(unix)]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(not(target_os = "macos"), path = "linux/mod.rs")]
+mod kernel;
+#[cfg(all(unix, not(target_os = "android")))]
+mod x11;
 
-use linux as system;
-use unix as family;
+#[cfg(windows)]
+use family as kernel;
+use std::path::PathBuf;
 
 // Files
-pub use family::{cache_folder, data_folder};
+pub use family::data_folder;
 pub use family::{check_size_limit, create_private_folder, lock, private_file, write_all_at};
-pub use system::reserve;
+pub use kernel::reserve;
 // Memory
 pub use family::{Pages, page_size, watchable_pages};
-pub use system::{Watcher, is_readable, prefault, zeroed_pages};
+pub use kernel::{Watcher, is_readable, prefault, zeroed_pages};
 // Threads and this process
 pub use family::exit_at_once;
 pub use family::{ThreadExit, await_sync_file, forks, spawn_quietly, watch_process};
-// The keyboard
-pub use system::Keyboard;
 // Call stacks
-pub use system::{place_of, stack_bounds, step_out_of, unload_count};
-// Other processes
+pub use kernel::{place_of, stack_bounds, step_out_of, unload_count};
+// The application's surroundings
+#[cfg(target_os = "android")]
+pub use host::HardwareBuffer;
+pub use host::{Keyboard, log, output_folder, program, property, settings_files};
+// The program's needs
 #[cfg(feature = "tools")]
-pub use family::child::{is_running, run_to_end};
+pub use family::child::{is_running, run_to_end, shield_from_interrupts};
+#[cfg(feature = "tools")]
+pub use family::discovery;
+
+/// How important a message is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Debug,
+    Info,
+    Warning,
+    Error,
+    /// Nothing is logged at this level, so it means silence.
+    Fatal,
+}
+
+/// Whom the layer is registered for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    User,
+    Everyone,
+}
 
 /// How to get from a frame to its caller's. Slots are given in bytes below the frame's upper end.
 #[derive(Clone, Copy)]
@@ -54,7 +89,12 @@ pub enum Key {
 
 /// Where an address lies, in terms that outlive the process.
 pub struct Place {
-    pub module: std::path::PathBuf,
+    pub module: PathBuf,
     pub build_id: Option<String>,
     pub offset: u64,
+}
+
+/// The build id of a PE image: what its CodeView record and its PDB have in common.
+pub fn code_view_id(guid: &[u8; 16], age: u32) -> String {
+    format!("{}{age:x}", hex::encode(guid))
 }

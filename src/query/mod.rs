@@ -44,6 +44,7 @@ mod index;
 mod info;
 mod json;
 mod objects;
+mod pdb;
 mod recordings;
 mod registry;
 mod sarif;

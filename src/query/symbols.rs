@@ -1,10 +1,11 @@
 //! Turns return addresses into files, lines and functions.
 
+use super::pdb::ProgramDatabase;
 use crate::finding::{Finding, Frame, Source};
+use crate::platform::code_view_id;
 use addr2line::Loader;
 use object::{Object, ReadCache};
 use rustc_hash::FxHashMap;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,12 @@ pub fn symbolize(findings: &mut [Finding]) {
 pub struct Symbolizer {
     debug_folders: Vec<PathBuf>,
     /// By path and build id.
-    modules: FxHashMap<(String, Option<String>), Option<Loader>>,
+    modules: FxHashMap<(String, Option<String>), Option<Symbols>>,
+}
+
+enum Symbols {
+    Dwarf(Box<Loader>),
+    Pdb(Box<ProgramDatabase>),
 }
 
 impl Default for Symbolizer {
@@ -69,11 +75,13 @@ impl Symbolizer {
             return vec![frame.clone()];
         }
         let module = self.modules.entry((frame.module.clone(), frame.build_id.clone()));
-        let Some(loader) = module.or_insert_with(|| load(frame, &self.debug_folders)) else {
-            return vec![frame.clone()];
+        let loader = match module.or_insert_with(|| load(frame, &self.debug_folders)) {
+            Some(Symbols::Dwarf(loader)) => loader,
+            Some(Symbols::Pdb(pdb)) => return pdb.frames_at(frame).unwrap_or(vec![frame.clone()]),
+            None => return vec![frame.clone()],
         };
         // A return address lies after its call, perhaps in the next line or function.
-        let address = frame.offset.saturating_sub(1);
+        let address = loader.relative_address_base().saturating_add(frame.offset.saturating_sub(1));
         let mut frames = Vec::new();
         if let Ok(mut inlined) = loader.find_frames(address) {
             while let Ok(Some(found)) = inlined.next() {
@@ -95,13 +103,15 @@ impl Symbolizer {
     }
 }
 
-/// What an ELF file says about itself.
+/// What an ELF or PE file says about itself.
 struct Binary {
     path: PathBuf,
     build_id: Option<String>,
     has_lines: bool,
     /// The name and CRC-32 of its separate debug file.
     debug_link: Option<(PathBuf, u32)>,
+    /// Where its PDB was when it was linked.
+    pdb: Option<String>,
 }
 
 impl Binary {
@@ -110,8 +120,11 @@ impl Binary {
         let cache = ReadCache::new(path.is_file().then(|| File::open(&path))?.ok()?);
         let file = object::File::parse(&cache).ok()?;
         let link = file.gnu_debuglink().ok().flatten();
+        let code_view = file.pdb_info().ok().flatten();
+        let pe_id = code_view.map(|record| code_view_id(&record.guid(), record.age()));
         Some(Self {
-            build_id: file.build_id().ok()?.map(hex::encode),
+            build_id: file.build_id().ok()?.map(hex::encode).or(pe_id),
+            pdb: code_view.map(|record| String::from_utf8_lossy(record.path()).into()),
             has_lines: file.has_debug_symbols(),
             debug_link: link
                 .map(|(name, crc)| (String::from_utf8_lossy(name).as_ref().into(), crc)),
@@ -129,13 +142,24 @@ impl Binary {
 }
 
 /// The debug information of the very build that ran, or failing that its symbol table.
-fn load(frame: &Frame, debug_folders: &[PathBuf]) -> Option<Loader> {
+fn load(frame: &Frame, debug_folders: &[PathBuf]) -> Option<Symbols> {
     let same_build = |path| Binary::read(path).filter(|file| file.build_id == frame.build_id);
     let module_path = Path::new(&frame.module);
     let home = module_path.parent()?;
-    let moved =
-        debug_folders.iter().filter_map(|folder| Some(folder.join(module_path.file_name()?)));
-    let module = std::iter::once(module_path.into()).chain(moved).find_map(same_build);
+    let name = file_name(&frame.module);
+    let moved = debug_folders.iter().map(|folder| folder.join(name));
+    // A stripped library and its original have one build id.
+    let copies = std::iter::once(module_path.into()).chain(moved).filter_map(same_build);
+    let module = copies.min_by_key(|copy| !copy.has_lines);
+    if let Some(build_id) = &frame.build_id {
+        let linked = module.as_ref().and_then(|module| module.pdb.as_deref());
+        let name = linked.map_or(Path::new(name).with_extension("pdb"), |it| file_name(it).into());
+        let folders = [home].into_iter().chain(debug_folders.iter().map(PathBuf::as_path));
+        let mut places = folders.map(|folder| folder.join(&name)).chain(linked.map(PathBuf::from));
+        if let Some(pdb) = places.find_map(|path| ProgramDatabase::open(&path, build_id)) {
+            return Some(Symbols::Pdb(pdb.into()));
+        }
+    }
 
     let by_build_id = || {
         let (prefix, rest) = frame.build_id.as_ref()?.split_at_checked(2)?;
@@ -154,12 +178,17 @@ fn load(frame: &Frame, debug_folders: &[PathBuf]) -> Option<Loader> {
         Some(module) if module.has_lines => None,
         _ => by_build_id().or_else(by_debug_link),
     };
-    Loader::new(separate.or(module)?.path).ok()
+    Some(Symbols::Dwarf(Loader::new(separate.or(module)?.path).ok()?.into()))
+}
+
+/// The path may come from another system than this one.
+fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// Whether the frame is in a language runtime or in a wrapper around Vulkan.
 fn is_plumbing(frame: &Frame) -> bool {
-    const MODULES: [&str; 8] = [
+    const MODULES: [&str; 12] = [
         "libc.so",
         "libpthread.so",
         "ld-linux",
@@ -168,6 +197,10 @@ fn is_plumbing(frame: &Frame) -> bool {
         "libffi.so",
         "libvulkan.so",
         "libVkLayer_",
+        "kernel32.dll",
+        "ntdll.dll",
+        "vulkan-1.dll",
+        "VkLayer_",
     ];
     const FUNCTIONS: [&str; 6] = ["ash::", "std::", "core::", "alloc::", "__rust_", "__libc_"];
     const FOLDERS: [&str; 5] =
@@ -180,12 +213,13 @@ fn is_plumbing(frame: &Frame) -> bool {
         "vulkan_raii.hpp",
         "vulkan_shared.hpp",
     ];
-    let name_of = |path| Path::new::<str>(path).file_name().and_then(OsStr::to_str).unwrap_or("");
+    let module = file_name(&frame.module).to_lowercase();
     let function = frame.function.as_deref().unwrap_or_default().trim_start_matches('<');
-    MODULES.iter().any(|prefix| name_of(&frame.module).starts_with(prefix))
+    MODULES.iter().any(|prefix| module.starts_with(&prefix.to_lowercase()))
         || match &frame.file {
             Some(file) => {
-                FILES.contains(&name_of(file)) || FOLDERS.iter().any(|part| file.contains(part))
+                let file = file.replace('\\', "/");
+                FILES.contains(&file_name(&file)) || FOLDERS.iter().any(|part| file.contains(part))
             }
             None => function == "_start" || FUNCTIONS.iter().any(|it| function.starts_with(it)),
         }

@@ -5,7 +5,7 @@ mod sources;
 mod table;
 mod value;
 
-pub use sources::{Assignment, variable_for};
+pub use sources::{Assignment, property_for, variable_for};
 pub use table::{GROUPS, PRESETS, Settings};
 pub use value::{Boundary, Kind, MemoryTracking, OnFinding};
 
@@ -61,11 +61,11 @@ impl Settings {
     }
 
     /// The settings of this process, and what was wrong with any that are left out. The environment
-    /// beats the settings file, which beats the application's `chained` values.
+    /// beats system properties, then the settings file, then the application's `chained` values.
     pub fn load(chained: Vec<Assignment>) -> (Self, Vec<String>) {
         let (mut settings, mut problems) = (Self::default(), Vec::new());
         for Assignment { origin, key, value } in
-            [chained, sources::file(), sources::environment()].concat()
+            [chained, sources::file(), sources::properties(), sources::environment()].concat()
         {
             problems.extend(
                 settings.set(&key, &value).err().map(|problem| format!("{origin}: {problem}")),

@@ -1,6 +1,7 @@
-//! Reads assignments from the environment and from `vk_layer_settings.txt`.
+//! Reads assignments from the environment, system properties and `vk_layer_settings.txt`.
 
 use super::{Mark, all};
+use crate::platform;
 use std::env;
 use std::path::PathBuf;
 
@@ -49,19 +50,32 @@ pub(super) fn environment() -> Vec<Assignment> {
     assignments
 }
 
+/// The Android system property that sets `key`.
+pub fn property_for(key: &str) -> String {
+    format!("debug.vkwitness.{}", key.trim().to_lowercase())
+}
+
+/// In rising precedence.
+pub(super) fn properties() -> Vec<Assignment> {
+    let assignments = all().flat_map(|setting| {
+        let key = setting.key;
+        let shared =
+            setting.marks.contains(&Mark::Gfxrecon).then(|| format!("debug.gfxrecon.{key}"));
+        shared.into_iter().chain([property_for(key)]).filter_map(|origin| {
+            Some(Assignment { value: platform::property(&origin)?, origin, key: key.into() })
+        })
+    });
+    assignments.collect()
+}
+
 /// From the first settings file that exists, in the order of Khronos's settings library.
 pub(super) fn file() -> Vec<Assignment> {
-    let data = crate::platform::data_folder();
     let named = env::var_os("VK_LAYER_SETTINGS_PATH").map(PathBuf::from);
-    let places = [
-        data.map(|data| data.join("vulkan/settings.d").join(FILE_NAME)),
-        named.map(|path| if path.is_dir() { path.join(FILE_NAME) } else { path }),
-        Some(FILE_NAME.into()),
-    ];
-    let found =
-        places.into_iter().flatten().find_map(|path| Some((std::fs::read(&path).ok()?, path)));
+    let named = named.map(|path| if path.is_dir() { path.join(FILE_NAME) } else { path });
+    let mut places = platform::settings_files().into_iter().chain(named).chain([FILE_NAME.into()]);
+    let found = places.find_map(|path| Some((std::fs::read(&path).ok()?, path)));
     found.map_or_else(Vec::new, |(bytes, path)| {
-        parse(&String::from_utf8_lossy(&bytes), &path.to_string_lossy())
+        parse(&encoding_rs::UTF_8.decode(&bytes).0, &path.to_string_lossy())
     })
 }
 
@@ -71,7 +85,7 @@ fn parse(text: &str, path: &str) -> Vec<Assignment> {
         let key = name.trim().to_lowercase().strip_prefix("vkwitness_capture.")?.into();
         Some(Assignment { origin: format!("{path}:{number}"), key, value: value.trim().into() })
     };
-    text.trim_start_matches('\u{feff}').lines().zip(1..).filter_map(assignment).collect()
+    text.lines().zip(1..).filter_map(assignment).collect()
 }
 
 #[cfg(test)]
@@ -80,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_file_from_a_windows_editor_reads_like_a_clean_one() {
-        let text = "\u{feff}VKWitness_Capture.audit = false # why\r\n\r\nkhronos_validation.x = 1\r\n#vkwitness_capture.a=1";
+        let text = "VKWitness_Capture.audit = false # why\r\n\r\nkhronos_validation.x = 1\r\n#vkwitness_capture.a=1";
         let expected =
             Assignment { origin: "f:1".into(), key: "audit".into(), value: "false".into() };
         assert_eq!(parse(text, "f"), [expected]);

@@ -74,8 +74,8 @@ settings! {
         capture_frames: Option<Ranges> = "", "Frames" [Gfxrecon];
         /// Capture only these submits, counted from 0, for programs that never present.
         capture_queue_submits: Option<Ranges> = "", "Submits" [Gfxrecon];
-        /// The key that starts and stops a capture under X11 or XWayland: `F1` to `F12`, `TAB` or
-        /// `CONTROL`.
+        /// The key that starts and stops a capture on Windows, X11 or XWayland: `F1` to `F12`,
+        /// `TAB` or `CONTROL`.
         capture_trigger: Option<Key> = "", "Hotkey" [Gfxrecon];
         /// Creating this file, empty, starts or stops a capture. The layer removes it.
         capture_trigger_file: Option<PathBuf> = "", "Trigger file";
@@ -116,5 +116,10 @@ pub static PRESETS: &[Preset] = &[
         label: "Audit only",
         description: "Checks every rule and writes findings, but no capture.",
         values: &[("capture", "false")],
+    },
+    Preset {
+        label: "A range of frames",
+        description: "Audits the whole run, but captures only frames 100 to 110. Edit the range below.",
+        values: &[("capture_frames", "100-110")],
     },
 ];

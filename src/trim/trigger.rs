@@ -25,8 +25,10 @@ impl Trigger {
             let _ = platform::spawn_quietly("vkwitness-key", move || watch(key, &flag));
         }
         // The application may change its working directory.
-        let file =
-            settings.capture_trigger_file.as_ref().and_then(|it| std::path::absolute(it).ok());
+        let file = settings
+            .capture_trigger_file
+            .as_ref()
+            .and_then(|it| std::path::absolute(crate::platform::output_folder().join(it)).ok());
         Self { file, pressed }
     }
 

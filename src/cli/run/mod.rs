@@ -1,21 +1,20 @@
 //! Starts a program under the layer, and completes its files however it ends.
 
-mod library;
-
 use super::options::{FailOn, SourceArgs};
-use super::{output, recover};
+use super::{library, output, recover};
 use crate::capture::receipt::{self, Receipt};
 use crate::capture::{self, Liveness, findings_file, output as files};
 use crate::finding::Finding;
 use crate::finding::text::{Escaped, Renderer};
 use crate::format::{Codec, write};
-use crate::layer::manifest;
+use crate::layer::NAME;
+use crate::layer::manifest::{self, Flavor};
 use crate::platform;
 use crate::ranges::Ranges;
 use crate::settings::{Settings, variable_for};
 use anyhow::{Context, anyhow, bail};
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -106,7 +105,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         write_empty(&capture, &settings)
             .with_context(|| format!("cannot write {}", capture.display()))?;
         text += "vkwitness: no Vulkan instance was seen, so nothing was recorded or audited. The program \
-                 may not use Vulkan, may load its driver without the loader, or the layer may be disabled.\n";
+                 may not use Vulkan, may load its driver without the loader, or the layer may be disabled: \
+                 `vkwitness doctor` checks that.\n";
     }
     let (mut has_failing_finding, mut is_incomplete) = (false, false);
     for receipt in &receipts {
@@ -127,7 +127,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The capture's absolute path, once it is clear that it can be written.
-fn choose_path(
+pub(super) fn choose_path(
     asked: Option<&Path>,
     settings: &Settings,
     program: &Path,
@@ -158,26 +158,30 @@ fn choose_path(
 }
 
 /// Makes every loader find and enable our layer, ahead of any installed copy.
-fn enable_layer(command: &mut Command, folder: &Path) -> anyhow::Result<()> {
+pub(super) fn enable_layer(command: &mut Command, folder: &Path) -> anyhow::Result<()> {
     manifest::write(folder, &library::locate(folder)?)
         .context("cannot write the layer's manifests")?;
+    command.env(manifest::ENABLE_VARIABLE, "1").env(receipt::FOLDER_VARIABLE, folder);
     let current = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
-    let joined = |parts: [Option<OsString>; 2]| {
-        parts.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"))
+    // Of two layers with one name, newer loaders take the first.
+    let mut search_first = |flavor: Flavor| {
+        let [replacing, adding] = flavor.search_variables();
+        let name = if current(replacing).is_some() { replacing } else { adding };
+        let others = current(name).map(|list| env::split_paths(&list).collect());
+        let list = [vec![flavor.folder(folder)], others.unwrap_or_default()].concat();
+        env::join_paths(list).map(|list| _ = command.env(name, list))
     };
-    // Of two layers with one name, older loaders take the last and newer ones the first.
-    let data = current("XDG_DATA_DIRS").unwrap_or("/usr/local/share:/usr/share".into());
-    let search = Some("VK_IMPLICIT_LAYER_PATH")
-        .filter(|name| current(name).is_some())
-        .unwrap_or("VK_ADD_IMPLICIT_LAYER_PATH");
-    command
-        .env(manifest::ENABLE_VARIABLE, "1")
-        .env(receipt::FOLDER_VARIABLE, folder)
-        .env("XDG_DATA_DIRS", joined([Some(data), Some(folder.into())]))
-        .env(
-            search,
-            joined([Some(manifest::Flavor::Implicit.folder(folder).into()), current(search)]),
-        );
+    search_first(Flavor::Implicit)?;
+    // Older ones have no such variable for implicit layers, and take the last.
+    if cfg!(windows) {
+        search_first(Flavor::Explicit)?;
+        let mut enabled = current("VK_LOADER_LAYERS_ENABLE").unwrap_or_default();
+        enabled.extend([if enabled.is_empty() { "" } else { "," }, NAME].map(OsString::from));
+        command.env("VK_LOADER_LAYERS_ENABLE", enabled);
+    } else {
+        let data = [platform::discovery::shared_folders(), vec![folder.into()]].concat();
+        command.env("XDG_DATA_DIRS", env::join_paths(data)?);
+    }
     Ok(())
 }
 
@@ -193,7 +197,7 @@ fn write_empty(capture: &Path, settings: &Settings) -> std::io::Result<()> {
 }
 
 /// Completes one recording, adds its findings and summary to `text`, and returns the findings.
-fn conclude(
+pub(super) fn conclude(
     receipt: &Receipt,
     settings: &Settings,
     source: &SourceArgs,

@@ -37,13 +37,27 @@ pub unsafe extern "system" fn enumerate_device_extensions(
         if route.live_session().is_some_and(|session| session.stream.is_some()) {
             session::contain(|| hide(&mut offered));
         }
-        if properties.is_null() {
-            *count = offered.len() as u32;
+        #[cfg(target_os = "android")]
+        for ours in crate::layer::android::device_extensions() {
+            offered
+                .retain(|other| other.extension_name_as_c_str() != ours.extension_name_as_c_str());
+            offered.push(ours);
+        }
+        hand_out(&offered, count, properties)
+    }
+}
+
+/// Answers one of Vulkan's enumerations, whose first call asks only for the count.
+pub unsafe fn hand_out<T: Copy>(items: &[T], count: *mut u32, list: *mut T) -> c::Result {
+    // SAFETY: the module's contract, by which the list has room for the count.
+    unsafe {
+        if list.is_null() {
+            *count = items.len() as u32;
             return c::Result::SUCCESS;
         }
-        *count = (*count).min(offered.len() as u32);
-        properties.copy_from_nonoverlapping(offered.as_ptr(), *count as usize);
-        if (*count as usize) < offered.len() { c::Result::INCOMPLETE } else { c::Result::SUCCESS }
+        *count = (*count).min(items.len() as u32);
+        list.copy_from_nonoverlapping(items.as_ptr(), *count as usize);
+        if (*count as usize) < items.len() { c::Result::INCOMPLETE } else { c::Result::SUCCESS }
     }
 }
 

@@ -11,6 +11,8 @@
 mod amended;
 mod completion;
 mod extensions;
+#[cfg(target_os = "android")]
+mod hardware_buffer;
 mod holdback;
 mod memory;
 mod messengers;
@@ -25,6 +27,8 @@ pub use extensions::{chained_settings, enumerate_device_extensions};
 pub use messengers::{Messengers, send_to_messengers};
 pub use objects::birth;
 pub use trimming::queue_turn;
+#[cfg(target_os = "android")]
+pub use {extensions::hand_out, hardware_buffer::HardwareBuffers};
 
 use super::arguments::{Forward, Invocation};
 use super::lookup::Lookup;
@@ -72,6 +76,8 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
         memory::before(call, lookup, ordered);
         objects::before(call, lookup);
     }
+    #[cfg(target_os = "android")]
+    hardware_buffer::before(call, lookup, ordered);
 }
 
 /// The arguments that the driver is to get, if they are not the application's.
@@ -145,7 +151,11 @@ pub unsafe fn before_block(
         ordered.memory(|memory, sink| memory.scan_pending_reads(sink));
     }
     // SAFETY: the module's contract.
-    unsafe { metadata::before_block(call, lookup, ordered) };
+    unsafe {
+        metadata::before_block(call, lookup, ordered);
+        #[cfg(target_os = "android")]
+        hardware_buffer::before_block(call, lookup, ordered);
+    }
 }
 
 pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {

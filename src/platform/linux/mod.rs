@@ -1,14 +1,13 @@
 //! The Linux kernel and ELF, which Android has too.
 
-mod keyboard;
 mod modules;
 mod watch;
 
-pub use keyboard::Keyboard;
 pub use modules::{place_of, step_out_of, unload_count};
 pub use watch::Watcher;
 
-use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
+use linux_raw_sys::general::MADV_POPULATE_WRITE;
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 use std::fs::File;
 use std::io::{self, Write};
@@ -27,13 +26,16 @@ pub fn reserve(mut file: &File, size: u64) -> io::Result<()> {
 pub fn zeroed_pages(size: usize) -> Option<MmapMut> {
     let pages = MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?;
     // A huge page would make 2 MiB dirty and resident at the first touch.
-    let _ = pages.advise(Advice::NoHugePage);
+    // SAFETY: the pages are ours, and the advice leaves their contents alone.
+    unsafe { libc::madvise(pages.as_ptr() as _, size, libc::MADV_NOHUGEPAGE) };
     Some(pages)
 }
 
 /// Takes the page faults of the first writes now. Older kernels refuse, which only costs time later.
 pub fn prefault(map: &MmapRaw, bytes: Range<usize>) {
-    let _ = map.advise_range(Advice::PopulateWrite, bytes.start, bytes.len());
+    let (start, advice) = (map.as_mut_ptr().wrapping_add(bytes.start), MADV_POPULATE_WRITE as _);
+    // SAFETY: the advice leaves the contents alone.
+    unsafe { libc::madvise(start.cast(), bytes.len(), advice) };
 }
 
 /// Whether reading these bytes would not fault.

@@ -4,6 +4,7 @@ use crate::platform::{Place, Step};
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule};
 use gimli::{UnwindContext, UnwindSection};
 use libc::{c_int, c_void, dl_phdr_info};
+use linux_raw_sys::elf_uapi::{PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -20,9 +21,18 @@ struct Module<'a>(&'a dl_phdr_info);
 
 /// Visits modules until `visit` has an answer.
 fn find_module<T>(mut visit: impl FnMut(Module) -> Option<T>) -> Option<T> {
-    unsafe extern "C" fn callback(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: `visit` is the closure below, and the linker's `info` is valid during the callback.
-        unsafe { (*visit.cast::<&mut dyn FnMut(Module) -> bool>())(Module(&*info)).into() }
+    unsafe extern "C" fn callback(
+        info: *mut dl_phdr_info,
+        size: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: `visit` is the closure below, and the linker's `size` bytes are valid during the
+        // callback. Before Android 11 they lack the last fields.
+        unsafe {
+            let mut whole: dl_phdr_info = std::mem::zeroed();
+            info.cast::<u8>().copy_to((&raw mut whole).cast(), size.min(size_of_val(&whole)));
+            (*visit.cast::<&mut dyn FnMut(Module) -> bool>())(Module(&whole)).into()
+        }
     }
     let mut answer = None;
     let mut erased: &mut dyn FnMut(Module) -> bool = &mut |module| {
@@ -95,7 +105,7 @@ impl<'a> Module<'a> {
 
     /// The start and size of what is mapped from `address` to the end of its segment.
     fn segment_from(&self, address: usize) -> Option<(usize, usize)> {
-        let mut loaded = self.segments(libc::PT_LOAD);
+        let mut loaded = self.segments(PT_LOAD);
         let (start, size) = loaded.find(|(start, size)| address.wrapping_sub(*start) < *size)?;
         Some((address, start + size - address))
     }
@@ -110,7 +120,7 @@ impl<'a> Module<'a> {
     fn step(&self, pc: u64) -> Option<Step> {
         const POINTER_SIZE: u8 = size_of::<usize>() as u8;
         let [sp, fp, return_address] = REGISTERS;
-        let (index_at, _) = self.segments(libc::PT_GNU_EH_FRAME).next()?;
+        let (index_at, _) = self.segments(PT_GNU_EH_FRAME).next()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_at as u64);
         let index = EhFrameHdr::new(self.bytes_from(index_at)?, NativeEndian)
             .parse(&bases, POINTER_SIZE)
@@ -148,7 +158,7 @@ impl<'a> Module<'a> {
 
     fn build_id(&self) -> Option<&'a [u8]> {
         const GNU_BUILD_ID: usize = 3;
-        self.segments(libc::PT_NOTE).find_map(|(start, size)| {
+        self.segments(PT_NOTE).find_map(|(start, size)| {
             let mut notes = self.bytes_from(start)?.get(..size)?;
             loop {
                 let header = notes.split_off(..12)?.as_chunks::<4>().0;

@@ -29,6 +29,10 @@ unsafe fn control<T>(file: &impl AsRawFd, request: u32, argument: &mut T) -> io:
 }
 
 fn open_faults() -> io::Result<OwnedFd> {
+    #[cfg(target_os = "android")]
+    if !crate::platform::host::allows_userfaultfd() {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     // This kind needs no privilege. Faults inside system calls are resolved all the same.
     let flags =
         UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::from_bits_retain(kernel::UFFD_USER_MODE_ONLY);

@@ -51,3 +51,8 @@ pub fn is_running(process: u32) -> bool {
     let process = rustix::process::Pid::from_raw(process as i32);
     process.is_some_and(|process| rustix::process::test_kill_process(process).is_ok())
 }
+
+/// Keeps the terminal's Ctrl-C from reaching the command.
+pub fn shield_from_interrupts(command: &mut Command) {
+    std::os::unix::process::CommandExt::process_group(command, 0);
+}

@@ -34,7 +34,7 @@ pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
-fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+pub(super) fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     named.or_else(|| Some(env::home_dir()?.join(under_home)))
 }
@@ -43,6 +43,8 @@ pub fn data_folder() -> Option<PathBuf> {
     user_folder("XDG_DATA_HOME", ".local/share")
 }
 
-pub fn cache_folder() -> Option<PathBuf> {
-    user_folder("XDG_CACHE_HOME", ".cache")
+/// Where vkconfig puts layers' settings.
+#[cfg(not(target_os = "android"))]
+pub fn settings_files() -> Vec<PathBuf> {
+    Vec::from_iter(data_folder().map(|data| data.join("vulkan/settings.d/vk_layer_settings.txt")))
 }

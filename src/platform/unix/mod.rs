@@ -2,6 +2,8 @@
 
 #[cfg(feature = "tools")]
 pub mod child;
+#[cfg(feature = "tools")]
+pub mod discovery;
 mod files;
 mod process;
 
