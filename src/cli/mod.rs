@@ -7,9 +7,11 @@ mod calls;
 mod completions;
 mod convert;
 mod diff;
+mod doctor;
 mod index;
 mod info;
 mod input;
+mod install;
 mod library;
 mod objects;
 mod options;
@@ -44,6 +46,9 @@ enum Command {
     Index(index::Args),
     Recover(recover::Args),
     Completions(completions::Args),
+    Install(install::Args),
+    Uninstall(install::UninstallArgs),
+    Doctor(doctor::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -58,6 +63,9 @@ pub fn main() -> ExitCode {
         Command::Index(args) => index::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::Install(args) => install::run(args),
+        Command::Uninstall(args) => install::uninstall(args),
+        Command::Doctor(args) => doctor::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));
