@@ -2,6 +2,7 @@
 //!
 //! Data goes to stdout and messages to stderr. A subcommand's error becomes exit status 2.
 
+mod android;
 mod audit;
 mod calls;
 mod completions;
@@ -49,6 +50,7 @@ enum Command {
     Install(install::Args),
     Uninstall(install::UninstallArgs),
     Doctor(doctor::Args),
+    Android(android::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -66,6 +68,7 @@ pub fn main() -> ExitCode {
         Command::Install(args) => install::run(args),
         Command::Uninstall(args) => install::uninstall(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Android(args) => android::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));
