@@ -27,17 +27,15 @@ pub unsafe fn intercept_recorded(
             let (route, recorder) = thread.enter(key)?;
             let call = Invocation { command, slots, route };
             let has_news = recorder.is_some_and(|recorder| recorder.record_command(call, here));
-            Some((route.next(command), has_news))
+            let poisons = route.session.as_ref().is_some_and(|session| session.settings.poison);
+            (!has_news && !poisons).then(|| route.next(command))
         });
-        let next = match recorded.flatten() {
-            Some((next, false)) => next,
-            _ => {
-                let Some(route) = route::find(key) else { return NO_ROUTE };
-                tell_application(&route);
-                route.next(command)
-            }
-        };
-        forward(next, slots.as_ptr())
+        if let Some(next) = recorded.flatten() {
+            return forward(next, slots.as_ptr());
+        }
+        let Some(route) = route::find(key) else { return NO_ROUTE };
+        tell_application(&route);
+        hooks::poison::record(Invocation { command, slots, route: &route }, forward)
     }
 }
 

@@ -94,6 +94,9 @@ settings! {
     "Audit" {
         /// Check the rules and write findings.
         audit: bool = "true", "Audit";
+        /// Overwrite images with magenta wherever the program discards their contents, so that what
+        /// flickers on a tile-based GPU shows on any.
+        poison: bool = "false", "Poison discarded contents";
         /// Keep the last 256 destroyed buffers, images, views, samplers, framebuffers and pipelines
         /// from the driver, so that a stale handle cannot pass for a new object.
         hold_destroys: bool = "true", "Hold destroyed objects back" [Advanced];

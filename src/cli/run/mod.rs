@@ -40,6 +40,9 @@ pub struct Args {
     /// Only capture
     #[arg(long)]
     no_audit: bool,
+    /// Overwrite images with magenta wherever the program discards their contents
+    #[arg(long)]
+    poison: bool,
     /// The least severe finding that turns the program's success into exit status 1
     #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = FailOn::Never)]
     fail_on: FailOn,
@@ -60,7 +63,11 @@ fn ranges(text: &str) -> Result<String, String> {
 impl Args {
     /// What the command line sets, as keys and values.
     fn assignments(&self) -> anyhow::Result<Vec<(&str, &str)>> {
-        let flags = [(self.no_capture, ("capture", "false")), (self.no_audit, ("audit", "false"))];
+        let flags = [
+            (self.no_capture, ("capture", "false")),
+            (self.no_audit, ("audit", "false")),
+            (self.poison, ("poison", "true")),
+        ];
         let pairs = self.set.iter().map(|pair| {
             pair.split_once('=').with_context(|| format!("--set {pair}: expected KEY=VALUE"))
         });

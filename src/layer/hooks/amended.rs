@@ -39,14 +39,23 @@ impl Amended {
         }
     }
 
+    /// Replaces the array that a member of a copy points to, unless it is null or empty.
+    pub unsafe fn array<'a, T>(&mut self, member: &mut *const T, count: u32) -> &'a mut [T] {
+        if member.is_null() || count == 0 {
+            return &mut [];
+        }
+        // SAFETY: the module's contract.
+        unsafe {
+            let copy = self.copy(member.cast(), count as usize * size_of::<T>()).cast::<T>();
+            *member = copy;
+            std::slice::from_raw_parts_mut(copy, count as usize)
+        }
+    }
+
     /// Replaces the struct that a member of a copy points to.
     pub unsafe fn pointee<'a, T>(&mut self, member: &mut *const T) -> &'a mut T {
         // SAFETY: the module's contract.
-        unsafe {
-            let copy = self.copy(member.cast(), size_of::<T>()).cast::<T>();
-            *member = copy;
-            &mut *copy
-        }
+        unsafe { &mut self.array(member, 1)[0] }
     }
 
     /// Replaces the link of type `T` in a copy's chain, and the links before it. `None` if there is

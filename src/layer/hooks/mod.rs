@@ -18,6 +18,7 @@ mod memory;
 mod messengers;
 mod metadata;
 mod objects;
+pub mod poison;
 mod readable;
 mod readback;
 mod trimming;
@@ -44,6 +45,7 @@ pub struct Device {
     late_fences: trimming::LateFences,
     memory_types: c::PhysicalDeviceMemoryProperties,
     held: holdback::Held,
+    poison: once_cell::sync::OnceCell<poison::Poison>,
 }
 
 impl Device {
@@ -52,6 +54,7 @@ impl Device {
         let (properties, memory_types) = unsafe { metadata::properties(instance, physical) };
         Self {
             physical,
+            poison: Default::default(),
             late_fences: Default::default(),
             memory_types,
             held: holdback::Held::new(properties.limits.max_sampler_allocation_count),
@@ -82,12 +85,21 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
 
 /// The arguments that the driver is to get, if they are not the application's.
 unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
-    let session = call.route.live_session().filter(|_| readable::amends(call.op()))?;
-    session.trimmer.as_ref()?;
-    session.guard(|| {
+    let session = call.route.live_session()?;
+    let (trims, poisons) = (session.trimmer.is_some(), session.settings.poison);
+    if !(poisons || trims && readable::amends(call.op())) {
+        return None;
+    }
+    // SAFETY: the module's contract.
+    session.guard(|| unsafe {
         let mut amended = amended::Amended::of(call);
-        // SAFETY: the module's contract.
-        unsafe { readable::amend(call, &mut amended) };
+        if trims {
+            readable::amend(call, readable::SOURCE, &mut amended);
+        }
+        if poisons {
+            readable::amend(call, readable::TARGET, &mut amended);
+            poison::amend(call, &mut amended);
+        }
         amended
     })
 }
@@ -96,7 +108,7 @@ unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
 pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u64 {
     // SAFETY: the module's contract; replaced arguments are as valid as the application's.
     unsafe {
-        let amended = amend(call);
+        let (asked, amended) = (call, amend(call));
         let call = amended.as_ref().map_or(call, |it| Invocation { slots: &it.slots, ..call });
         let next = call.route.next(call.command);
         let down = || forward(next, call.slots.as_ptr());
@@ -126,6 +138,9 @@ pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u
             }
             _ => down(),
         };
+        if amended.is_some() && !call.failed(result) {
+            poison::note(asked, call);
+        }
         let is_short = matches!(
             result as i32,
             vk::ERROR_OUT_OF_HOST_MEMORY

@@ -1,19 +1,22 @@
-//! Lets a snapshot copy from buffers, images and swapchains, by adding a usage when they are made.
+//! Adds a usage to buffers, images and swapchains when they are made: a snapshot copies from them,
+//! and poison clears images.
 
 use super::amended::Amended;
-use crate::codec::encode::{find_link, links};
+use crate::codec::encode::{c_array, find_link, links};
 use crate::layer::arguments::Invocation;
 use crate::layer::lookup::Lookup;
 use crate::layer::route::Route;
 use crate::schema::{Op, vk};
 use ash::vk as c;
 
-const SOURCE: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_SRC;
+pub const TARGET: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_DST;
+pub const SOURCE: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_SRC;
 
 pub fn amends(op: Op) -> bool {
     matches!(
         op,
         Op::CreateBuffer
+            | Op::CreateFramebuffer
             | Op::CreateImage
             | Op::CreateSwapchainKHR
             | Op::GetDeviceBufferMemoryRequirements
@@ -21,23 +24,26 @@ pub fn amends(op: Op) -> bool {
     )
 }
 
-pub unsafe fn amend(call: Invocation, amended: &mut Amended) {
+pub unsafe fn amend(call: Invocation, added: c::ImageUsageFlags, amended: &mut Amended) {
     // SAFETY: the module's contract.
     unsafe {
         match call.op() {
-            Op::CreateBuffer => buffer(&mut amended.parameter(1, 1)[0], amended),
-            Op::CreateImage => image(call.route, &mut amended.parameter(1, 1)[0], amended),
+            Op::CreateBuffer if added == SOURCE => buffer(&mut amended.parameter(1, 1)[0], amended),
+            Op::CreateImage => image(call.route, &mut amended.parameter(1, 1)[0], added, amended),
+            Op::CreateFramebuffer => {
+                imageless(call.route, &mut amended.parameter(1, 1)[0], added, amended)
+            }
             Op::CreateSwapchainKHR if swapchain_allows(call.route, call.get(1)) => {
-                amended.parameter::<c::SwapchainCreateInfoKHR>(1, 1)[0].image_usage |= SOURCE;
+                amended.parameter::<c::SwapchainCreateInfoKHR>(1, 1)[0].image_usage |= added;
             }
             // The answer must hold for the object that we would make.
-            Op::GetDeviceBufferMemoryRequirements => {
+            Op::GetDeviceBufferMemoryRequirements if added == SOURCE => {
                 let asked = &mut amended.parameter::<c::DeviceBufferMemoryRequirements>(1, 1)[0];
                 buffer(amended.pointee(&mut asked.p_create_info), amended);
             }
             Op::GetDeviceImageMemoryRequirements => {
                 let asked = &mut amended.parameter::<c::DeviceImageMemoryRequirements>(1, 1)[0];
-                image(call.route, amended.pointee(&mut asked.p_create_info), amended);
+                image(call.route, amended.pointee(&mut asked.p_create_info), added, amended);
             }
             _ => {}
         }
@@ -51,7 +57,7 @@ pub unsafe fn after(call: Invocation, lookup: &Lookup) {
     let is_readable = unsafe {
         match call.op() {
             Op::CreateBuffer => buffer_allows(call.get(1)),
-            Op::CreateImage => image_allows(call.route, call.get(1)),
+            Op::CreateImage => image_allows(call.route, call.get(1), SOURCE),
             Op::CreateSwapchainKHR => swapchain_allows(call.route, call.get(1)),
             _ => true,
         }
@@ -71,20 +77,60 @@ unsafe fn buffer(info: &mut c::BufferCreateInfo, amended: &mut Amended) {
     }
 }
 
-unsafe fn image(route: &Route, info: &mut c::ImageCreateInfo, amended: &mut Amended) {
+/// A framebuffer without views states the usage of the images that it will be given.
+unsafe fn imageless(
+    route: &Route,
+    info: &mut c::FramebufferCreateInfo,
+    added: c::ImageUsageFlags,
+    amended: &mut Amended,
+) {
     // SAFETY: the module's contract.
     unsafe {
-        if image_allows(route, info) {
-            info.usage |= SOURCE;
-            if let Some(stencil) = amended.link::<c::ImageStencilUsageCreateInfo>(&mut info.p_next)
-            {
-                stencil.stencil_usage |= SOURCE;
+        let Some(all) = amended.link::<c::FramebufferAttachmentsCreateInfo>(&mut info.p_next)
+        else {
+            return;
+        };
+        for it in amended.array(&mut all.p_attachment_image_infos, all.attachment_image_info_count)
+        {
+            let Some(&format) = c_array(it.p_view_formats, it.view_format_count).first() else {
+                continue;
+            };
+            let like =
+                c::ImageCreateInfo::default().image_type(c::ImageType::TYPE_2D).format(format);
+            if image_allows(
+                route,
+                &like.flags(it.flags).usage(it.usage).samples(c::SampleCountFlags::TYPE_1),
+                added,
+            ) {
+                it.usage |= added;
             }
         }
     }
 }
 
-unsafe fn image_allows(route: &Route, info: &c::ImageCreateInfo) -> bool {
+unsafe fn image(
+    route: &Route,
+    info: &mut c::ImageCreateInfo,
+    added: c::ImageUsageFlags,
+    amended: &mut Amended,
+) {
+    // SAFETY: the module's contract.
+    unsafe {
+        if image_allows(route, info, added) {
+            info.usage |= added;
+            if let Some(stencil) = amended.link::<c::ImageStencilUsageCreateInfo>(&mut info.p_next)
+            {
+                stencil.stencil_usage |= added;
+            }
+        }
+    }
+}
+
+unsafe fn image_allows(
+    route: &Route,
+    info: &c::ImageCreateInfo,
+    added: c::ImageUsageFlags,
+) -> bool {
     let unreadable = c::ImageCreateFlags::PROTECTED | c::ImageCreateFlags::SUBSAMPLED_EXT;
     if info.flags.intersects(unreadable)
         || info.usage.contains(c::ImageUsageFlags::TRANSIENT_ATTACHMENT)
@@ -100,13 +146,13 @@ unsafe fn image_allows(route: &Route, info: &c::ImageCreateInfo) -> bool {
             || info.tiling == c::ImageTiling::DRM_FORMAT_MODIFIER_EXT
             || links(info.p_next.cast())
                 .any(|it| it.0 == vk::STRUCTURE_TYPE_IMAGE_SWAPCHAIN_CREATE_INFO_KHR);
-        if is_fixed || info.usage.contains(SOURCE) {
-            return info.usage.contains(SOURCE);
+        if is_fixed || info.usage.contains(added) {
+            return info.usage.contains(added);
         }
         let ask: Option<c::PFN_vkGetPhysicalDeviceImageFormatProperties> =
             route.instance().function("vkGetPhysicalDeviceImageFormatProperties");
         ask.zip(route.device()).is_some_and(|(ask, device)| {
-            let (usage, limits) = (info.usage | SOURCE, &mut c::ImageFormatProperties::default());
+            let (usage, limits) = (info.usage | added, &mut c::ImageFormatProperties::default());
             ask(
                 device.physical,
                 info.format,
@@ -131,6 +177,6 @@ unsafe fn swapchain_allows(route: &Route, info: &c::SwapchainCreateInfoKHR) -> b
         ask.zip(route.device())
             .map(|(ask, device)| ask(device.physical, info.surface, &mut surface));
     }
-    surface.supported_usage_flags.contains(SOURCE | c::ImageUsageFlags::TRANSFER_DST)
+    surface.supported_usage_flags.contains(SOURCE | TARGET)
         && !info.flags.contains(c::SwapchainCreateFlagsKHR::PROTECTED)
 }
