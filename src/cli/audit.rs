@@ -41,13 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         match args.format {
             Format::Text => {
                 output::findings(out, &renderer, &audit.findings)?;
-                if audit.suppressed > 0 {
-                    writeln!(
-                        out,
-                        "vkwitness: {} hidden by a baseline or pattern",
-                        audit.suppressed
-                    )?;
-                }
+                write!(out, "{}", output::hidden_line(audit.suppressed))?;
                 write!(out, "{}", renderer.summary(&audit.findings, &audit.coverage))?;
             }
             Format::Jsonl => audit.findings.iter().try_for_each(|it| output::json_line(out, it))?,

@@ -68,6 +68,15 @@ pub fn wants_color(stream: &impl RawStream) -> bool {
     AutoStream::choice(stream) != ColorChoice::Never
 }
 
+/// A whole line, or nothing if no finding was hidden.
+pub fn hidden_line(count: u64) -> String {
+    if count == 0 {
+        String::new()
+    } else {
+        format!("vkwitness: {count} hidden by a baseline or pattern\n")
+    }
+}
+
 pub fn note(text: impl Display) {
     message("note", text);
 }

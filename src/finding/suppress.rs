@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 /// One pattern, written as `RULE`, `object:NAME`, `RULE:NAME` or `FINGERPRINT`. A rule and a name
 /// may hold `*` and `?`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Suppression {
     Matching { rule: WildMatch, object: Option<WildMatch> },
     Fingerprint(String),
@@ -50,7 +50,7 @@ impl Suppression {
 }
 
 /// Patterns and baselines together.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Suppressions {
     pub patterns: Vec<Suppression>,
     baseline: FxHashSet<String>,

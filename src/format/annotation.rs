@@ -37,6 +37,8 @@ pub enum Annotation {
     Trimmed { submit: u64, findings: Vec<Finding> },
     /// A thread's next call is at this position; its earlier ones are not in this file.
     Resumed(Position),
+    /// A finding as it was when it first appeared, for tools that do not audit.
+    Finding(Box<Finding>),
     /// Something that the application did and the capture lacks.
     Unrecorded { what: String },
 }

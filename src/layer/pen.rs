@@ -79,8 +79,14 @@ impl Pen {
         if let Some(trimmer) = &session.trimmer {
             self.context.effects.findings.iter().for_each(|it| trimmer.note_finding(it.severity));
         }
-        let found = self.context.effects.findings.drain(..);
-        self.news.extend(found.filter(|finding| session.reporter.report(finding)));
+        for finding in self.context.effects.findings.drain(..) {
+            if let Some(producer) = &mut self.producer {
+                let mut block = Vec::new();
+                Annotation::Finding(Box::new(finding.clone())).write(&mut block);
+                producer.follow(Kind::Other, 0, &[], &block);
+            }
+            self.news.extend(session.reporter.report(&finding).then_some(finding));
+        }
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use crate::capture::Stream;
 use crate::capture::findings_file::{self, FindingsFile};
 use crate::capture::output::{self, Request};
 use crate::capture::receipt::{self, Receipt, Slot};
+use crate::finding::suppress::Suppressions;
 use crate::finding::text::Renderer;
 use crate::finding::{Finding, Severity};
 use crate::log::{self, Level, log};
@@ -22,6 +23,7 @@ pub struct Reporter {
     /// Under `vkwitness run`, which shows the findings itself, with their source lines.
     slot: Option<Slot>,
     audits: bool,
+    suppressions: Suppressions,
     audit_stopped: AtomicBool,
 }
 
@@ -53,6 +55,7 @@ impl Reporter {
             file: Mutex::new(findings.and_then(|path| FindingsFile::open(path).ok())),
             slot,
             audits: settings.audit,
+            suppressions: settings.suppress.clone(),
             audit_stopped: AtomicBool::new(false),
         };
         reporter.write_receipt(Receipt::default());
@@ -65,6 +68,9 @@ impl Reporter {
     /// Stores and shows a new finding. Says whether the application is to hear of it too.
     pub fn report(&self, finding: &Finding) -> bool {
         let is_stored = self.with_file(|file| file.append(finding));
+        if self.suppressions.hides(finding) {
+            return false;
+        }
         let level = match finding.severity {
             Severity::Error => Level::Error,
             Severity::Warning => Level::Warning,
@@ -112,6 +118,7 @@ impl Reporter {
         }
         self.with_file(|file| file.rewrite(&findings));
         if self.slot.is_none() && self.audits {
+            findings.retain(|finding| !self.suppressions.hides(finding));
             log::raw(Level::Info, &Renderer::default().summary(&findings, &coverage));
         }
         self.write_receipt(Receipt { coverage, finished: true, ..Receipt::default() });

@@ -11,6 +11,7 @@
 
 use super::value::{Boundary, MemoryTracking, OnFinding, Value};
 use super::{Group, Mark, Preset, Setting};
+use crate::finding::suppress::Suppressions;
 use crate::format::Codec;
 use crate::log::Level;
 use crate::platform::Key;
@@ -94,6 +95,9 @@ settings! {
     "Audit" {
         /// Check the rules and write findings.
         audit: bool = "true", "Audit";
+        /// Findings to keep from stderr and from the program's messengers, separated by commas: each
+        /// a `RULE`, `object:NAME`, `RULE:NAME` or fingerprint. The findings file still has them.
+        suppress: Suppressions = "", "Suppress findings";
         /// Overwrite images with magenta wherever the program discards their contents, so that what
         /// flickers on a tile-based GPU shows on any.
         poison: bool = "false", "Poison discarded contents";

@@ -1,5 +1,6 @@
 //! The types that a setting can have.
 
+use crate::finding::suppress::Suppressions;
 use crate::format::Codec;
 use crate::log::Level;
 use crate::platform::Key;
@@ -77,6 +78,14 @@ from_str! {
 }
 
 impl Value for Ranges {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for Suppressions {
     const KIND: Kind = Kind::Text;
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -1,6 +1,6 @@
 //! Starts a program under the layer, and completes its files however it ends.
 
-use super::options::{FailOn, SourceArgs};
+use super::options::{FailOn, SourceArgs, SuppressArgs};
 use super::{library, output, recover};
 use crate::capture::receipt::{self, Receipt};
 use crate::capture::{self, Liveness, findings_file, output as files};
@@ -54,6 +54,8 @@ pub struct Args {
     program: Vec<OsString>,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    hidden: SuppressArgs,
 }
 
 fn ranges(text: &str) -> Result<String, String> {
@@ -93,6 +95,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         color: output::wants_color(&std::io::stderr()),
         sources: args.source.folders()?,
     };
+    let mut hidden = args.hidden.load()?;
+    hidden.patterns.append(&mut settings.suppress.patterns);
+    settings.suppress = hidden;
     let capture = choose_path(args.output.as_deref(), &settings, args.program[0].as_ref())?;
     let folder = tempfile::Builder::new()
         .prefix("vkwitness-")
@@ -218,7 +223,9 @@ pub(super) fn conclude(
             receipt.process,
             shown(path)
         );
-        return Ok(findings_file::read(path)?);
+        let mut findings = findings_file::read(path)?;
+        findings.retain(|finding| !settings.suppress.hides(finding));
+        return Ok(findings);
     }
     for capture in receipt.later_captures.iter().filter(|_| !receipt.finished) {
         recover::complete(capture, false)?;
@@ -229,7 +236,9 @@ pub(super) fn conclude(
     };
     source.symbolizer().resolve(&mut findings);
     findings_file::write(path, &findings).with_context(|| shown(path))?;
+    let hidden = findings.extract_if(.., |finding| settings.suppress.hides(finding)).count();
     findings.iter().for_each(|finding| *text += &format!("{}\n", renderer.finding(finding)));
+    *text += &output::hidden_line(hidden as u64);
     let written: Vec<_> = receipt
         .capture
         .iter()
