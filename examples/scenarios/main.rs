@@ -1,7 +1,7 @@
 //! Small Vulkan programs that put the layer and the auditor to the test.
 //!
 //! ```text
-//! scenarios NAME [--memory-type INDEX] [--pixels FOLDER]
+//! scenarios NAME [--memory-type INDEX] [--pixels FOLDER] [--repeat TIMES]
 //! scenarios --list [correct|ending|faulty]
 //! ```
 //!
@@ -66,6 +66,8 @@ struct Scenario {
 struct Options {
     memory_type: Option<u32>,
     pixels: Option<PathBuf>,
+    /// Each run has an instance of its own.
+    repeat: Option<u32>,
 }
 
 fn all() -> impl Iterator<Item = &'static Scenario> {
@@ -129,20 +131,21 @@ fn dispatch(arguments: &[&str]) -> Result<(), String> {
         [name, flags @ ..] if names().any(|(known, _)| known == *name) => (*name, flags),
         _ => return Err("expected a scenario's name, or --list [correct|ending|faulty]".into()),
     };
+    let number = |text: &str| text.parse().map_err(|_| format!("{text} is not a number"));
     let mut options = Options::default();
     while !flags.is_empty() {
         match flags {
-            ["--memory-type", index, ..] => {
-                options.memory_type =
-                    Some(index.parse().map_err(|_| format!("{index} is not an index"))?);
-            }
+            ["--memory-type", index, ..] => options.memory_type = Some(number(index)?),
+            ["--repeat", times, ..] => options.repeat = Some(number(times)?),
             ["--pixels", folder, ..] => options.pixels = Some(folder.into()),
-            _ => return Err("expected --memory-type INDEX or --pixels FOLDER".into()),
+            _ => return Err("expected --memory-type, --pixels or --repeat, with a value".into()),
         }
         flags = &flags[2..];
     }
     let base = name.trim_end_matches(TWIN_SUFFIX);
-    run(all().find(|it| it.name == base).unwrap(), base != name, &options);
+    for _ in 0..options.repeat.unwrap_or(1) {
+        run(all().find(|it| it.name == base).unwrap(), base != name, &options);
+    }
     println!("{name}: finished");
     Ok(())
 }
