@@ -5,6 +5,7 @@ pub mod capture;
 #[cfg(feature = "tools")]
 pub mod cli;
 pub mod codec;
+pub mod crash;
 pub mod finding;
 pub mod format;
 pub mod layer;

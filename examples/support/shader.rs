@@ -28,6 +28,7 @@ fn compile(stage: &str, source: &str, output: &Path) {
     let mut compiler = Command::new("glslangValidator")
         .args(["--stdin", "--target-env", "vulkan1.2", "-S", stage, "-o"])
         .arg(output)
+        .args(source.contains("#pragma debug(on)").then_some("-g"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

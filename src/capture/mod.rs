@@ -25,6 +25,6 @@ mod sync;
 mod writer;
 
 pub use ring::Kind;
-pub use spool::{Liveness, discard_spool, liveness};
+pub use spool::{Liveness, create_reserved, discard_spool, liveness};
 pub use stream::{Order, Producer, Stream};
 pub use writer::{Recovery, recover};

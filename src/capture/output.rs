@@ -34,11 +34,14 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<File> {
 
 /// `X.findings.jsonl` for `X.gfxr`.
 pub fn findings_path(capture: &Path) -> PathBuf {
+    beside(capture, "findings.jsonl")
+}
+
+/// The capture's path with another ending.
+pub fn beside(capture: &Path, ending: &str) -> PathBuf {
     match capture.extension() {
-        Some(extension) if extension.eq_ignore_ascii_case("gfxr") => {
-            capture.with_extension("findings.jsonl")
-        }
-        _ => capture.with_added_extension("findings.jsonl"),
+        Some(extension) if extension.eq_ignore_ascii_case("gfxr") => capture.with_extension(ending),
+        _ => capture.with_added_extension(ending),
     }
 }
 
@@ -60,7 +63,8 @@ pub fn default_path(program: &Path) -> PathBuf {
     with_timestamp(&PathBuf::from(name).with_added_extension("gfxr"))
 }
 
-fn numbered(path: &Path, number: u32) -> PathBuf {
+/// `X.2.gfxr` for `X.gfxr` and 2.
+pub fn numbered(path: &Path, number: u32) -> PathBuf {
     if number == 1 { path.into() } else { with_suffix(path, &format!(".{number}")) }
 }
 

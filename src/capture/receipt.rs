@@ -10,6 +10,10 @@ use std::path::{Path, PathBuf};
 /// Names the folder. Without it, the program was not started by `run`.
 pub const FOLDER_VARIABLE: &str = "VKWITNESS_RUN_FOLDER";
 
+pub fn run_folder() -> Option<PathBuf> {
+    std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from)
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Receipt {
     pub process: u32,

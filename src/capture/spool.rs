@@ -73,7 +73,7 @@ fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-fn create_reserved(path: &Path, size: u64) -> io::Result<File> {
+pub fn create_reserved(path: &Path, size: u64) -> io::Result<File> {
     check_size_limit(size)?;
     let file = create_private(path)?;
     platform::reserve(&file, size)?;

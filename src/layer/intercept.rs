@@ -71,6 +71,7 @@ pub unsafe fn intercept(command: &'static Command, slots: &mut [u64], forward: F
             leave(call, entered, result);
         }
         drop(queue_turn);
+        hooks::crash::check_result(call, result);
         hooks::after_return(call);
         result
     }

@@ -5,7 +5,7 @@
 
 use super::arguments::Invocation;
 use super::entry_points::entry_point;
-use super::hooks::{self, Device};
+use super::hooks::{self, Device, crash::DeviceRequest};
 use super::intercept;
 use super::route::{self, Kind, ProcAddr, Route};
 use super::session::{self, Session};
@@ -81,6 +81,7 @@ pub unsafe extern "system" fn proc_addr(handle: usize, name: *const c_char) -> *
         (b"vkCreateDevice", None) => {
             schema::command_by_name("vkCreateDevice").and_then(entry_point).unwrap_or(null())
         }
+        (b"vkwitnessGetCrashFunctions", Some(route)) => hooks::crash::interface_function(&route),
         (_, Some(route)) => resolve(&route, name, route.next_proc_addr),
         (_, None) => null(),
     }
@@ -173,11 +174,13 @@ unsafe extern "system" fn create_instance(
             link.instance_proc_addr,
             link.other_proc_addr.filter(|_| !cfg!(target_os = "android")),
         );
-        let result = create(info, allocator, instance);
+        let (crash, extensions) = hooks::crash::Instance::plan(&*info);
+        let result = create(&(*info).enabled_extension_names(&extensions), allocator, instance);
         if result == c::Result::SUCCESS {
             let session =
                 session::contain(|| Session::join(hooks::chained_settings(&*info))).flatten();
-            let kind = Kind::Instance { next_physical_proc_addr, messengers: Default::default() };
+            let kind =
+                Kind::Instance { next_physical_proc_addr, messengers: Default::default(), crash };
             let route =
                 Route::new((*instance).as_raw() as usize, session, next_proc_addr, kind).register();
             if let Some(command) = schema::command_by_name("vkCreateInstance") {
@@ -206,12 +209,16 @@ pub unsafe fn create_device(call: Invocation) -> c::Result {
         else {
             return c::Result::ERROR_INITIALIZATION_FAILED;
         };
+        let request = session::contain(|| DeviceRequest::new(&instance, physical, info)).flatten();
+        let info = request.as_ref().map_or(info, |request| &request.info);
         let result = create(physical, info, call.pointer(2), call.pointer(3));
         if result == c::Result::SUCCESS {
             let (handle, session) = (*call.get::<usize>(3), instance.session.clone());
             let device = Box::new(Device::of(&instance, physical));
-            Route::new(handle, session, next_proc_addr, Kind::Device { instance, device })
-                .register();
+            let route =
+                Route::new(handle, session, next_proc_addr, Kind::Device { instance, device })
+                    .register();
+            session::contain(|| request?.watch(&route));
         }
         result
     }

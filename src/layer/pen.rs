@@ -200,7 +200,9 @@ impl Pen {
         let Sequence { order, stacks, .. } = &mut *session.sequence.lock();
         let next = StackId(stacks.len() as u32 + 1);
         *stacks.entry(frames).or_insert_with_key(|frames| {
-            self.annotate(session, order, &Annotation::Stack { id: next, frames: frames.clone() });
+            let stack = Annotation::Stack { id: next, frames: frames.clone() };
+            session.journal.iter().for_each(|journal| journal.define_stack(&stack));
+            self.annotate(session, order, &stack);
             next
         })
     }

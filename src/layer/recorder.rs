@@ -9,6 +9,7 @@ use super::session::Session;
 use crate::capture::Kind;
 use crate::capture::stack::{self, Registers, Unwinder};
 use crate::codec::encode::{Encoder, Outputs};
+use crate::crash::Trail;
 use crate::finding::Finding;
 use crate::format::annotation::StackId;
 use crate::schema::{HandleType, Lifecycle, Op, Timing, Type};
@@ -23,6 +24,7 @@ pub struct Recorder {
     unwinder: Unwinder,
     unloads: u64,
     payload: Vec<u8>,
+    trail: Trail,
 }
 
 /// A call that is on its way to the driver.
@@ -46,7 +48,14 @@ struct Inputs {
 impl Recorder {
     pub fn new(session: Arc<Session>) -> Self {
         let (pen, unwinder) = (Pen::new(&session), Unwinder::for_this_thread());
-        Self { session, pen, unwinder, unloads: stack::unload_count(), payload: Vec::new() }
+        Self {
+            session,
+            pen,
+            unwinder,
+            unloads: stack::unload_count(),
+            payload: Vec::new(),
+            trail: Trail::default(),
+        }
     }
 
     pub fn forget_unloaded_code(&mut self) {
@@ -68,7 +77,7 @@ impl Recorder {
     /// Records a `vkCmd*` call, and says whether it led to a finding.
     #[inline(always)]
     pub unsafe fn record_command(&mut self, call: Invocation, here: Registers) -> bool {
-        let Self { session, pen, unwinder, payload, .. } = self;
+        let Self { session, pen, unwinder, payload, trail, .. } = self;
         session.while_recording(|| {
             let stack = stack_id(session, pen, unwinder, here);
             let lookup = Lookup::new(session, call.route, call.slots[0]);
@@ -84,6 +93,12 @@ impl Recorder {
                 )
             };
             note_unrecorded(pen, &lookup);
+            if let Some(journal) = &session.journal
+                && let Some(mark) = trail.command(journal, call.command, payload, stack)
+            {
+                // SAFETY: the module's contract.
+                unsafe { hooks::crash::write_mark(call, mark) };
+            }
             // Records of two threads are in order only if one of them is numbered.
             if changes_thread(&lookup, call, pen.thread) || call.op() == Op::CmdExecuteCommands {
                 let mut ordered = Ordered::lock(session, pen, call.route);
@@ -131,7 +146,10 @@ impl Recorder {
                 ordered.show_results(false);
             }
             if let Some(Inputs { payload, stack, .. }) = inputs {
-                if !is_numbered_now {
+                if is_numbered_now {
+                    // SAFETY: the module's contract.
+                    unsafe { hooks::crash::entered(call, payload, *stack) };
+                } else {
                     pen.audit_enter(session, call.command, payload, *stack);
                 }
                 pen.enter_driver(call.command, payload);
@@ -160,6 +178,7 @@ impl Recorder {
                 if let Some(inputs) = &mut inputs {
                     lookup.birth = Some(hooks::birth(call, &lookup));
                     encode_outputs(call, &lookup, inputs, result);
+                    hooks::crash::left(call, &inputs.payload, inputs.stack, result);
                 }
                 let completion = hooks::completion(call, result);
                 let mut ordered = Ordered::lock(session, pen, call.route);

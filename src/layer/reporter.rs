@@ -31,8 +31,8 @@ impl Reporter {
     /// Creates the session's files. If that fails, findings still reach stderr.
     pub fn start(settings: &Settings, program: &Path) -> (Self, Option<Stream>) {
         static HAS_RECORDED: AtomicBool = AtomicBool::new(false);
-        let folder = std::env::var_os(receipt::FOLDER_VARIABLE);
-        let slot = folder.as_ref().and_then(|folder| Slot::take(folder.as_ref()).ok());
+        let folder = receipt::run_folder();
+        let slot = folder.as_ref().and_then(|folder| Slot::take(folder).ok());
         // A process that outlives `run` finds no folder, and must not replace what `run` finished.
         let is_first = !HAS_RECORDED.swap(true, Relaxed) && (folder.is_none() || slot.is_some());
         let (capture, is_exact) = match &settings.capture_file {
@@ -44,8 +44,10 @@ impl Reporter {
         let first_number = slot.as_ref().map_or(1, |slot| slot.number);
         let codec = settings.capture.then_some(settings.capture_compression_type);
         let request = Request { capture, first_number, replace: is_exact && is_first, codec };
-        let claimed = request.claim().inspect_err(|error| {
+        let needs_files = settings.is_recording() || slot.is_some();
+        let claimed = needs_files.then(|| request.claim()).transpose().unwrap_or_else(|error| {
             log!(Error, "cannot write {}: {error}; nothing is recorded", request.capture.display());
+            None
         });
         let (stream, findings) =
             claimed.map_or((None, None), |claimed| (claimed.stream, Some(claimed.findings)));

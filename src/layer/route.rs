@@ -1,6 +1,6 @@
 //! Where the calls of one instance or device go next, found from any of its dispatchable handles.
 
-use super::hooks::{Device, Messengers};
+use super::hooks::{Device, Messengers, crash};
 use super::session::Session;
 use crate::schema::{self, COMMANDS, Command, Level};
 use ash::vk::{self as c, Handle};
@@ -28,8 +28,15 @@ pub struct Route {
 }
 
 pub enum Kind {
-    Instance { next_physical_proc_addr: Option<ProcAddr>, messengers: Messengers },
-    Device { instance: Arc<Route>, device: Box<Device> },
+    Instance {
+        next_physical_proc_addr: Option<ProcAddr>,
+        messengers: Messengers,
+        crash: crash::Instance,
+    },
+    Device {
+        instance: Arc<Route>,
+        device: Box<Device>,
+    },
 }
 
 static ROUTES: RwLock<BTreeMap<usize, Arc<Route>>> = RwLock::new(BTreeMap::new());

@@ -8,13 +8,14 @@ use super::reporter::Reporter;
 use crate::audit::{Auditor, Options};
 use crate::capture::handles::HandleTable;
 use crate::capture::memory::Tracker;
-use crate::capture::{Kind, Order, Producer, Stream};
+use crate::capture::{Kind, Order, Producer, Stream, receipt};
 use crate::codec::{self, Id};
+use crate::crash::Journal;
 use crate::finding::{Finding, Frame};
 use crate::format::annotation::{self, Annotation, StackId};
 use crate::log::{self, log};
 use crate::platform::{self, spawn_quietly};
-use crate::settings::{Assignment, Settings};
+use crate::settings::{Assignment, CrashTier, Settings};
 use crate::trim::Trimmer;
 use dashmap::DashMap;
 use parking_lot::Mutex;
@@ -38,6 +39,7 @@ pub struct Session {
     /// Present when only parts of the run are captured; `stream` is then the first part's.
     pub trimmer: Option<Arc<Trimmer>>,
     pub reporter: Reporter,
+    pub journal: Option<Journal>,
     pub threads: AtomicU32,
     pub frame: AtomicU64,
     /// Boxed, so that taking the lock does not disturb the cache lines that every call reads.
@@ -123,6 +125,7 @@ impl Current {
         }
         self.session.trimmer.iter().for_each(|trimmer| trimmer.finish());
         self.session.stream.iter().for_each(Stream::finish);
+        self.session.journal.iter().for_each(Journal::finish);
         self.session.reporter.finish(&self.session.auditor);
     }
 }
@@ -169,9 +172,13 @@ impl Session {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let is_wanted =
             settings.capture_process_name.is_empty() || settings.capture_process_name == name;
-        if !is_wanted || !settings.capture && !settings.audit {
+        let dumps = settings.crash_dump != CrashTier::Off;
+        if !is_wanted || !settings.is_recording() && !dumps {
             return None;
         }
+        let run_folder = receipt::run_folder();
+        let journal =
+            dumps.then(|| Journal::start(&settings, &name, run_folder.as_deref())).flatten();
         let (reporter, stream) = Reporter::start(&settings, &program);
         let mut order = Order::default();
         if let Some(stream) = &stream {
@@ -186,7 +193,9 @@ impl Session {
         let memory = Tracker::new(settings.memory_tracking);
         Some(Self {
             auditor: Auditor::new(Options { rules: settings.audit, memory_effects: true }),
+            auditing: AtomicBool::new(settings.is_recording()),
             settings,
+            journal,
             handles: HandleTable::default(),
             facts: DashMap::default(),
             stream,
@@ -206,7 +215,6 @@ impl Session {
             })),
             forks: platform::forks(),
             recording: AtomicBool::new(true),
-            auditing: AtomicBool::new(true),
             ended: AtomicBool::new(false),
         })
     }

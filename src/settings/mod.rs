@@ -7,7 +7,7 @@ mod value;
 
 pub use sources::{Assignment, property_for, variable_for};
 pub use table::{GROUPS, PRESETS, Settings};
-pub use value::{Boundary, Kind, MemoryTracking, OnFinding};
+pub use value::{Boundary, CrashTier, Kind, MemoryTracking, OnFinding};
 
 pub struct Group {
     pub label: &'static str,
@@ -46,6 +46,11 @@ pub fn all() -> impl Iterator<Item = &'static Setting> {
 }
 
 impl Settings {
+    /// Otherwise the layer is there for crash dumps alone, if at all.
+    pub fn is_recording(&self) -> bool {
+        self.capture || self.audit
+    }
+
     /// An empty value leaves the setting as it is.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let (key, value) = (key.trim(), value.trim());

@@ -9,7 +9,7 @@
 //! The type implements [`Value`]. After a change, `VKWITNESS_TEST_UPDATE=1 cargo test --test
 //! manifest` rewrites `docs/settings.md` and `layer_manifest/`.
 
-use super::value::{Boundary, MemoryTracking, OnFinding, Value};
+use super::value::{Boundary, CrashTier, MemoryTracking, OnFinding, Value};
 use super::{Group, Mark, Preset, Setting};
 use crate::finding::suppress::Suppressions;
 use crate::format::Codec;
@@ -106,6 +106,18 @@ settings! {
         hold_destroys: bool = "true", "Hold destroyed objects back" [Advanced];
     }
 
+    /// What is written when the GPU is lost or hangs.
+    "Crash dumps" {
+        /// How much is done to explain a dead GPU. It works with `capture` and `audit` off too.
+        crash_dump: CrashTier = "free", "Tier";
+        /// Where a dump goes; by default beside the capture, or named after the program and the
+        /// time. If the file exists, a number is added.
+        crash_dump_file: Option<PathBuf> = "", "Dump file";
+        /// The seconds without progress after which pending work is a hang; 0 for never. By default
+        /// never under the `free` tier, and 30 under the others.
+        hang_timeout: Option<u32> = "", "Hang timeout";
+    }
+
     /// The layer's own messages.
     "Log" {
         /// The least important message that is shown, on stderr or in logcat.
@@ -128,5 +140,10 @@ pub static PRESETS: &[Preset] = &[
         label: "A range of frames",
         description: "Audits the whole run, but captures only frames 100 to 110. Edit the range below.",
         values: &[("capture_frames", "100-110")],
+    },
+    Preset {
+        label: "Crash dumps only",
+        description: "Writes nothing until the GPU is lost or hangs.",
+        values: &[("capture", "false"), ("audit", "false"), ("crash_dump", "medium")],
     },
 ];

@@ -147,6 +147,18 @@ pub enum OnFinding {
     Warning,
 }
 
+/// How much is done to explain a dead GPU.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum CrashTier {
+    Off,
+    Free,
+    Medium,
+    High,
+}
+
 choices! {
     Boundary {
         Auto "auto" "Frames if the program has a swapchain, else submits",
@@ -157,6 +169,12 @@ choices! {
         Off "off" "No finding starts a capture",
         Error "error" "The first error",
         Warning "warning" "The first error or warning",
+    }
+    CrashTier {
+        Off "off" "No dumps",
+        Free "free" "The submits in flight and the driver's fault report; adds no command",
+        Medium "medium" "Also marks at labels and passes, address reports and a watchdog",
+        High "high" "Also marks at each action, descriptors and the driver's machine code",
     }
     MemoryTracking {
         Auto "auto" "Shadow pages, with the system's dirty tracking where it has that",

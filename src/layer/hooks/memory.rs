@@ -72,7 +72,7 @@ pub unsafe fn after(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {
         match call.op() {
-            Op::AllocateMemory => {
+            Op::AllocateMemory if lookup.session.settings.is_recording() => {
                 if let Some((created, memory)) = lookup.subject.get().zip(host_visible(call)) {
                     ordered.sequence.memory.allocate(created.id, memory);
                 }

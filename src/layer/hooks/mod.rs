@@ -10,6 +10,7 @@
 
 mod amended;
 mod completion;
+pub mod crash;
 mod extensions;
 #[cfg(target_os = "android")]
 mod hardware_buffer;
@@ -38,6 +39,7 @@ use super::route::Route;
 use super::{loader, session};
 use crate::schema::{Lifecycle, Op, vk};
 use ash::vk as c;
+use once_cell::sync::OnceCell;
 
 /// What the hooks keep for each device.
 pub struct Device {
@@ -45,7 +47,8 @@ pub struct Device {
     late_fences: trimming::LateFences,
     memory_types: c::PhysicalDeviceMemoryProperties,
     held: holdback::Held,
-    poison: once_cell::sync::OnceCell<poison::Poison>,
+    poison: OnceCell<poison::Poison>,
+    crash: OnceCell<crash::Watch>,
 }
 
 impl Device {
@@ -57,6 +60,7 @@ impl Device {
             poison: Default::default(),
             late_fences: Default::default(),
             memory_types,
+            crash: OnceCell::new(),
             held: holdback::Held::new(properties.limits.max_sampler_allocation_count),
         }
     }
@@ -111,7 +115,7 @@ pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u
         let (asked, amended) = (call, amend(call));
         let call = amended.as_ref().map_or(call, |it| Invocation { slots: &it.slots, ..call });
         let next = call.route.next(call.command);
-        let down = || forward(next, call.slots.as_ptr());
+        let down = || crash::call_down(call, forward);
         let held = call
             .route
             .device()
