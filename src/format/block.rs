@@ -46,6 +46,8 @@ impl MetaKind {
     pub const DEVICE_PROPERTIES: Self = Self(0x1_000b);
     pub const MEMORY_PROPERTIES: Self = Self(0x1_000c);
     pub const RESIZE_WINDOW_2: Self = Self(0x1_000d);
+    pub const GROUP_HANDLES: Self = Self(0x1_000f);
+    pub const DESCRIPTOR_DATA: Self = Self(0x1_0025);
     pub const BUILD_STRUCTURES: Self = Self(0x1_001c);
     pub const OPAQUE_ADDRESS: Self = Self(0x1_000e);
     pub const EXECUTABLE: Self = Self(0x1_0012);

@@ -214,7 +214,7 @@ pub unsafe fn create_device(call: Invocation) -> c::Result {
         let result = create(physical, info, call.pointer(2), call.pointer(3));
         if result == c::Result::SUCCESS {
             let (handle, session) = (*call.get::<usize>(3), instance.session.clone());
-            let device = Box::new(Device::of(&instance, physical));
+            let device = Box::new(Device::of(&instance, physical, info));
             let route =
                 Route::new(handle, session, next_proc_addr, Kind::Device { instance, device })
                     .register();

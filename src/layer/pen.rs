@@ -76,16 +76,16 @@ impl Pen {
 
     #[cold]
     fn report(&mut self, session: &Session) {
-        if let Some(trimmer) = &session.trimmer {
-            self.context.effects.findings.iter().for_each(|it| trimmer.note_finding(it.severity));
-        }
         for finding in self.context.effects.findings.drain(..) {
             if let Some(producer) = &mut self.producer {
                 let mut block = Vec::new();
                 Annotation::Finding(Box::new(finding.clone())).write(&mut block);
                 producer.follow(Kind::Other, 0, &[], &block);
             }
-            self.news.extend(session.reporter.report(&finding).then_some(finding));
+            if session.reporter.report(&finding) {
+                session.trimmer.iter().for_each(|trimmer| trimmer.note_finding(finding.severity));
+                self.news.push(finding);
+            }
         }
     }
 

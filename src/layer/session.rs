@@ -234,6 +234,11 @@ impl Session {
         }
     }
 
+    /// Whether calls are going into a capture now.
+    pub fn is_capturing(&self) -> bool {
+        self.stream.is_some() && self.trimmer.as_ref().is_none_or(|trimmer| trimmer.is_open())
+    }
+
     /// Every finding so far.
     pub fn findings(&self) -> Vec<Finding> {
         self.auditor.findings()

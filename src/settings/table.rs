@@ -65,6 +65,9 @@ settings! {
         capture_compression_type: Codec = "zstd", "Compression" [Gfxrecon];
         /// Stay out of every process whose executable has another name.
         capture_process_name: String = "", "Only this program" [Gfxrecon];
+        /// Have the driver give out device addresses, shader group handles and descriptors that replay
+        /// can get again, where it is able to.
+        capture_opaque_addresses: bool = "true", "Repeatable device addresses" [Advanced];
         /// How the program's writes to mapped memory are found.
         memory_tracking: MemoryTracking = "auto", "Mapped memory tracking" [Advanced];
     }

@@ -7,11 +7,15 @@ use crate::codec::Attribute;
 use crate::schema::{self, Command, Field, Len, Shape, Type};
 use serde_json::Value;
 
-/// The payload of a call that succeeds.
+/// A call's payload. Its return value is 0, which is success, unless one is given as `result`.
 pub fn payload(command: &Command, arguments: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     members(&mut out, command.parameters, None, arguments);
-    number(&mut out, command.result.and_then(Type::wire_size).unwrap_or_default(), 0);
+    number(
+        &mut out,
+        command.result.and_then(Type::wire_size).unwrap_or_default(),
+        arguments["result"].as_u64().unwrap_or_default(),
+    );
     out
 }
 
@@ -21,7 +25,10 @@ fn number(out: &mut Vec<u8>, size: usize, bits: u64) {
 
 fn members(out: &mut Vec<u8>, fields: &[Field], s_type: Option<u32>, given: &Value) {
     let mut names = given.as_object().into_iter().flat_map(|given| given.keys());
-    debug_assert!(names.all(|name| fields.iter().any(|field| field.name == name)), "{given}");
+    debug_assert!(
+        names.all(|name| name == "result" || fields.iter().any(|field| field.name == name)),
+        "{given}"
+    );
     for (position, field) in (0..).zip(fields) {
         let counted = || {
             let arrays = fields.iter().filter(|it| it.shape == Shape::Array(Len::Count(position)));

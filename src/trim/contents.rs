@@ -8,7 +8,7 @@ use super::Gpu;
 use super::layouts::{Image, Run};
 use super::ledger::Ledger;
 use super::objects::Made;
-use super::script::{Queue, Script, fields};
+use super::script::{Queue, Script, Staging, fields};
 use crate::codec::Id;
 use crate::format::MetaKind;
 use crate::schema::{Format, HandleType, vk};
@@ -36,13 +36,6 @@ pub struct Region {
     pub mip: u32,
     pub layers: (u32, u32),
     pub extent: [u32; 3],
-}
-
-/// What a buffer for uploads needs on this device.
-#[derive(Clone, Copy)]
-pub struct Staging {
-    pub memory_type: u32,
-    pub alignment: u64,
 }
 
 /// The largest resource that one block can restore.
@@ -246,28 +239,8 @@ impl Reading<'_> {
 
     fn write_upload(&self, bytes: &[u8], staging: Staging, script: &mut Script) {
         const TARGET: u32 = vk::IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL;
-        let (device, buffer, memory) = (self.queue.device.0, script.new_id(), script.new_id());
-        let info = json!({"size": self.size, "usage": vk::BUFFER_USAGE_TRANSFER_SRC_BIT});
-        script.call(
-            "vkCreateBuffer",
-            json!({"device": device, "pCreateInfo": info, "pBuffer": buffer}),
-        );
-        let (size, alignment) = (self.size.next_multiple_of(staging.alignment), staging.alignment);
-        let needs = json!({"size": size, "alignment": alignment, "memoryTypeBits": 1u32 << staging.memory_type});
-        script.call(
-            "vkGetBufferMemoryRequirements",
-            json!({"device": device, "buffer": buffer, "pMemoryRequirements": needs}),
-        );
-        let info = json!({"allocationSize": size, "memoryTypeIndex": staging.memory_type});
-        script.call(
-            "vkAllocateMemory",
-            json!({"device": device, "pAllocateInfo": info, "pMemory": memory}),
-        );
-        script.call(
-            "vkBindBufferMemory",
-            json!({"device": device, "buffer": buffer, "memory": memory}),
-        );
-        script.fill(self.queue.device, memory, 0, bytes);
+        let usage = vk::BUFFER_USAGE_TRANSFER_SRC_BIT;
+        let upload = script.upload(self.queue.device, bytes, usage, staging);
         let regions = self.regions.iter().map(|region| {
             json!({
                 "bufferOffset": region.offset,
@@ -288,7 +261,7 @@ impl Reading<'_> {
                 "vkCmdCopyBufferToImage",
                 json!({
                     "commandBuffer": commands,
-                    "srcBuffer": buffer,
+                    "srcBuffer": upload.buffer,
                     "dstImage": self.id.0,
                     "dstImageLayout": TARGET,
                     "pRegions": Value::from_iter(regions),
@@ -296,7 +269,6 @@ impl Reading<'_> {
             );
             transition(script, commands, self.id, &self.runs, |run| (TARGET, run.layout));
         });
-        script.call("vkDestroyBuffer", json!({"device": device, "buffer": buffer}));
-        script.call("vkFreeMemory", json!({"device": device, "memory": memory}));
+        script.release(upload);
     }
 }

@@ -24,7 +24,7 @@ pub struct Ledger {
     pub(super) swapchains: Swapchains,
     descriptors: Descriptors,
     signals: Signals,
-    structures: Structures,
+    pub(super) structures: Structures,
     queues: BTreeMap<Id, Queue>,
 }
 
@@ -250,7 +250,7 @@ impl Ledger {
             }
         }
         self.memory.write_mappings(&made, script);
-        self.structures.write(objects, &made, script);
+        self.structures.write(objects, &self.memory, &made, script);
         self.descriptors.write(objects, &mut made, script);
         self.recordings.write(objects, &mut made, script);
         made.destroy_temporaries(script);

@@ -16,7 +16,7 @@ pub struct Buffer {
     pub is_readable: bool,
     /// Its memory, and its offset there.
     pub place: Option<(Id, u64)>,
-    address: Option<u64>,
+    pub address: Option<u64>,
 }
 
 /// One sparse bind, as the array of a `VkBindSparseInfo` that holds it and its members.
@@ -32,6 +32,10 @@ pub struct Memory {
     pub buffers: FxHashMap<Id, Buffer>,
     /// The memory of each image that is bound as a whole.
     pub image_memory: FxHashMap<Id, Id>,
+    /// The memory type of each allocation.
+    pub types: FxHashMap<Id, u32>,
+    /// The name by which the application asks for addresses.
+    pub address_command: Option<&'static str>,
     by_address: BTreeMap<u64, Id>,
     mappings: BTreeMap<Id, (&'static Command, Vec<u8>)>,
     /// For each resource, by the part that is bound. A later bind of the same part replaces one.
@@ -89,7 +93,13 @@ impl Memory {
                 let infos = decode::<view::BindImageMemory2>(payload)?.bind_infos;
                 self.image_memory.extend(infos.map(|info| (info.image, info.memory)));
             }
+            Op::AllocateMemory => {
+                let call: view::AllocateMemory = decode(payload)?;
+                self.types
+                    .extend(call.memory.zip(call.allocate_info.map(|it| it.memory_type_index)));
+            }
             Op::GetBufferDeviceAddress => {
+                self.address_command = Some(call.command.name);
                 let call: view::GetBufferDeviceAddress = decode(payload)?;
                 let id = call.info.map_or(Id::NULL, |info| info.buffer);
                 if let Some(buffer) = self.buffers.get_mut(&id) {
@@ -119,7 +129,7 @@ impl Memory {
                 }
             }
             HandleType::IMAGE => _ = self.image_memory.remove(&id),
-            HandleType::DEVICE_MEMORY => return drop(self.mappings.remove(&id)),
+            HandleType::DEVICE_MEMORY => _ = (self.mappings.remove(&id), self.types.remove(&id)),
             HandleType::DEVICE => _ = self.sparse_queues.remove(&id),
             _ => return,
         }

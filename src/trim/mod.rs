@@ -31,10 +31,10 @@ mod tap;
 mod trigger;
 mod trimmer;
 
-pub use contents::{Reading, Staging};
+pub use contents::Reading;
 pub use layouts::{Image, Run};
 pub use schedule::Unit;
-pub use script::{Queue, fields};
+pub use script::{Queue, Staging, fields};
 pub use tap::Tap;
 pub use trimmer::{Next, Opening, Trimmer};
 

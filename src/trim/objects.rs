@@ -113,6 +113,7 @@ fn is_input(ty: HandleType) -> bool {
         T::RENDER_PASS,
         T::SAMPLER,
         T::SAMPLER_YCBCR_CONVERSION,
+        T::SHADER_EXT,
         T::SHADER_MODULE,
         T::VALIDATION_CACHE_EXT,
     ]

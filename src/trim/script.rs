@@ -23,6 +23,20 @@ pub struct Queue {
     pub family: u32,
 }
 
+/// What a buffer for uploads needs on this device.
+#[derive(Clone, Copy)]
+pub struct Staging {
+    pub memory_type: u32,
+    pub alignment: u64,
+}
+
+/// A buffer of the snapshot's own.
+pub struct Upload {
+    device: u64,
+    pub buffer: u64,
+    memory: u64,
+}
+
 pub struct Script<'a> {
     producer: Producer,
     order: &'a mut Order,
@@ -91,6 +105,43 @@ impl<'a> Script<'a> {
         let whole = json!([{"memory": memory, "size": vk::WHOLE_SIZE}]);
         self.call("vkFlushMappedMemoryRanges", json!({"device": device, "pMemoryRanges": whole}));
         self.call("vkUnmapMemory", json!({"device": device, "memory": memory}));
+    }
+
+    pub fn upload(&mut self, device: Id, bytes: &[u8], usage: u32, staging: Staging) -> Upload {
+        let (device, buffer, memory) = (device.0, self.new_id(), self.new_id());
+        let info = json!({"size": bytes.len(), "usage": usage});
+        self.call(
+            "vkCreateBuffer",
+            json!({"device": device, "pCreateInfo": info, "pBuffer": buffer}),
+        );
+        let Staging { memory_type, alignment } = staging;
+        let size = (bytes.len() as u64).next_multiple_of(alignment);
+        let needs =
+            json!({"size": size, "alignment": alignment, "memoryTypeBits": 1u32 << memory_type});
+        self.call(
+            "vkGetBufferMemoryRequirements",
+            json!({"device": device, "buffer": buffer, "pMemoryRequirements": needs}),
+        );
+        let flags = (usage & vk::BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT != 0).then(|| {
+            let s_type = vk::STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO;
+            json!({"sType": s_type, "flags": vk::MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT})
+        });
+        let info = json!({"pNext": flags, "allocationSize": size, "memoryTypeIndex": memory_type});
+        self.call(
+            "vkAllocateMemory",
+            json!({"device": device, "pAllocateInfo": info, "pMemory": memory}),
+        );
+        self.call(
+            "vkBindBufferMemory",
+            json!({"device": device, "buffer": buffer, "memory": memory}),
+        );
+        self.fill(Id(device), memory, 0, bytes);
+        Upload { device, buffer, memory }
+    }
+
+    pub fn release(&mut self, Upload { device, buffer, memory }: Upload) {
+        self.call("vkDestroyBuffer", json!({"device": device, "buffer": buffer}));
+        self.call("vkFreeMemory", json!({"device": device, "memory": memory}));
     }
 
     /// Submits one batch and waits for it.

@@ -153,6 +153,13 @@ impl Trimmer {
         self.state().ledger.mark_unreadable(id);
     }
 
+    /// A buffer or an allocation is about to go. `mapped` gives an allocation's mapped bytes and
+    /// their offset.
+    pub fn before_release<'a>(&self, going: Id, mapped: impl Fn(Id) -> Option<(usize, &'a [u8])>) {
+        let ledger = &mut self.state().ledger;
+        ledger.structures.save_instances(going, &ledger.memory, mapped);
+    }
+
     /// Each device, with the queues that the application has of it.
     pub fn devices(&self) -> Vec<(Id, Vec<Queue>)> {
         let ledger = &self.state().ledger;

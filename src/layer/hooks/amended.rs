@@ -30,13 +30,11 @@ impl Amended {
 
     /// Replaces the `count` structs that a parameter points to. They last as long as this does.
     pub unsafe fn parameter<'a, T>(&mut self, position: usize, count: usize) -> &'a mut [T] {
-        // SAFETY: the module's contract; no Vulkan struct is aligned to more than 8.
-        unsafe {
-            let copy =
-                self.copy(self.slots[position] as usize as *const u8, count * size_of::<T>());
-            self.slots[position] = copy as usize as u64;
-            std::slice::from_raw_parts_mut(copy.cast(), count)
-        }
+        let mut first = self.slots[position] as usize as *const T;
+        // SAFETY: the module's contract.
+        let copies = unsafe { self.array(&mut first, count as u32) };
+        self.slots[position] = first as usize as u64;
+        copies
     }
 
     /// Replaces the array that a member of a copy points to, unless it is null or empty.
@@ -44,7 +42,7 @@ impl Amended {
         if member.is_null() || count == 0 {
             return &mut [];
         }
-        // SAFETY: the module's contract.
+        // SAFETY: the module's contract; no Vulkan struct is aligned to more than 8.
         unsafe {
             let copy = self.copy(member.cast(), count as usize * size_of::<T>()).cast::<T>();
             *member = copy;

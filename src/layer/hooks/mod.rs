@@ -8,6 +8,7 @@
 //! | [`before_block`], [`after_block`] | under the lock, around the block of a call that succeeded |
 //! | [`after_return`] | when everything is recorded |
 
+mod addresses;
 mod amended;
 mod completion;
 pub mod crash;
@@ -15,6 +16,7 @@ mod extensions;
 #[cfg(target_os = "android")]
 mod hardware_buffer;
 mod holdback;
+mod imports;
 mod memory;
 mod messengers;
 mod metadata;
@@ -44,6 +46,7 @@ use once_cell::sync::OnceCell;
 /// What the hooks keep for each device.
 pub struct Device {
     physical: c::PhysicalDevice,
+    replayable: addresses::Replayable,
     late_fences: trimming::LateFences,
     memory_types: c::PhysicalDeviceMemoryProperties,
     held: holdback::Held,
@@ -52,12 +55,18 @@ pub struct Device {
 }
 
 impl Device {
-    pub unsafe fn of(instance: &Route, physical: c::PhysicalDevice) -> Self {
+    pub unsafe fn of(
+        instance: &Route,
+        physical: c::PhysicalDevice,
+        info: &c::DeviceCreateInfo,
+    ) -> Self {
         // SAFETY: the module's contract.
         let (properties, memory_types) = unsafe { metadata::properties(instance, physical) };
         Self {
             physical,
             poison: Default::default(),
+            // SAFETY: the module's contract.
+            replayable: unsafe { addresses::Replayable::of(instance, physical, info) },
             late_fences: Default::default(),
             memory_types,
             crash: OnceCell::new(),
@@ -80,6 +89,7 @@ pub fn acts_before(op: Op) -> bool {
 pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {
+        trimming::before(call, lookup, ordered);
         memory::before(call, lookup, ordered);
         objects::before(call, lookup);
     }
@@ -91,11 +101,12 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
 unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
     let session = call.route.live_session()?;
     let (trims, poisons) = (session.trimmer.is_some(), session.settings.poison);
-    if !(poisons || trims && readable::amends(call.op())) {
+    let for_replay = addresses::amends(call);
+    if !(for_replay || poisons || trims && readable::amends(call.op())) {
         return None;
     }
     // SAFETY: the module's contract.
-    session.guard(|| unsafe {
+    session.insist(|_| unsafe {
         let mut amended = amended::Amended::of(call);
         if trims {
             readable::amend(call, readable::SOURCE, &mut amended);
@@ -103,6 +114,9 @@ unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
         if poisons {
             readable::amend(call, readable::TARGET, &mut amended);
             poison::amend(call, &mut amended);
+        }
+        if for_replay {
+            addresses::amend(call, &mut amended);
         }
         amended
     })
@@ -174,6 +188,7 @@ pub unsafe fn before_block(
         metadata::before_block(call, lookup, ordered);
         #[cfg(target_os = "android")]
         hardware_buffer::before_block(call, lookup, ordered);
+        addresses::before_block(call, lookup, ordered);
     }
 }
 
@@ -182,6 +197,7 @@ pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Order
     unsafe {
         objects::after(call, lookup);
         memory::after(call, lookup, ordered);
+        imports::after_block(call, lookup, ordered);
         metadata::after_block(call, lookup, ordered);
         completion::after_block(call, lookup, ordered);
         extensions::after_block(call, ordered);

@@ -4,6 +4,7 @@ use super::readback::Readback;
 use crate::codec::Id;
 use crate::format::annotation::Annotation;
 use crate::layer::arguments::Invocation;
+use crate::layer::lookup::Lookup;
 use crate::layer::pen::Ordered;
 use crate::layer::route::{self, Route};
 use crate::layer::session::{self, Sequence, Session};
@@ -48,6 +49,14 @@ impl LateFences {
                 device.destroy_fence(fence, None);
             }
         }
+    }
+}
+
+pub fn before(call: Invocation, lookup: &Lookup, ordered: &Ordered) {
+    if let (Op::DestroyBuffer | Op::FreeMemory, Some(trimmer), Some(going)) =
+        (call.op(), &ordered.session.trimmer, lookup.subject.get())
+    {
+        trimmer.before_release(going.id, |memory| ordered.sequence.memory.contents(memory));
     }
 }
 
