@@ -11,9 +11,11 @@ use super::{Instance, skip};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
     AccelerationStructure,
+    DescriptorBuffer,
     DescriptorIndexing,
     DeviceAddress,
     DynamicVertexInput,
+    FileImport,
     HostImageCopy,
     HostImport,
     MeshShader,
@@ -21,9 +23,12 @@ pub enum Need {
     MultiPlane,
     PipelineLibrary,
     PushDescriptor,
+    RayPipeline,
+    RayQuery,
     /// A queue of another family, good for transfers at least.
     SecondQueue,
     ShaderObject,
+    Sparse,
 }
 
 impl Need {
@@ -33,6 +38,10 @@ impl Need {
                 &[khr::acceleration_structure::NAME, khr::deferred_host_operations::NAME]
             }
             Self::DynamicVertexInput => &[ext::vertex_input_dynamic_state::NAME],
+            Self::DescriptorBuffer => &[ext::descriptor_buffer::NAME],
+            Self::FileImport => &[khr::external_memory_fd::NAME],
+            Self::RayPipeline => &[khr::ray_tracing_pipeline::NAME],
+            Self::RayQuery => &[khr::ray_query::NAME],
             Self::HostImageCopy => &[ext::host_image_copy::NAME],
             Self::HostImport => &[ext::external_memory_host::NAME],
             Self::MeshShader => &[ext::mesh_shader::NAME],
@@ -45,7 +54,8 @@ impl Need {
             Self::DescriptorIndexing
             | Self::DeviceAddress
             | Self::MultiPlane
-            | Self::SecondQueue => &[],
+            | Self::SecondQueue
+            | Self::Sparse => &[],
         }
     }
 }
@@ -222,7 +232,11 @@ fn create_device(
     swapchains: bool,
 ) -> ash::Device {
     let indexing = needs.contains(&Need::DescriptorIndexing);
+    let sparse = needs.contains(&Need::Sparse);
     let core = vk::PhysicalDeviceFeatures::default()
+        .sparse_binding(sparse)
+        .sparse_residency_buffer(sparse)
+        .sparse_residency_image2_d(sparse)
         .fragment_stores_and_atomics(true)
         .shader_storage_buffer_array_dynamic_indexing(true);
     let mut core11 = vk::PhysicalDeviceVulkan11Features::default()
@@ -237,6 +251,7 @@ fn create_device(
         .descriptor_binding_partially_bound(indexing)
         .descriptor_binding_storage_buffer_update_after_bind(indexing);
     let mut core13 = vk::PhysicalDeviceVulkan13Features::default()
+        .inline_uniform_block(true)
         .synchronization2(true)
         .dynamic_rendering(true);
     let mut structures =
@@ -250,6 +265,11 @@ fn create_device(
         .graphics_pipeline_library(true);
     let mut shader_object =
         vk::PhysicalDeviceShaderObjectFeaturesEXT::default().shader_object(true);
+    let mut descriptor_buffer =
+        vk::PhysicalDeviceDescriptorBufferFeaturesEXT::default().descriptor_buffer(true);
+    let mut ray_pipeline =
+        vk::PhysicalDeviceRayTracingPipelineFeaturesKHR::default().ray_tracing_pipeline(true);
+    let mut ray_query = vk::PhysicalDeviceRayQueryFeaturesKHR::default().ray_query(true);
 
     let extensions: Vec<_> = (needs.iter().flat_map(|need| need.extensions()))
         .chain(swapchains.then_some(&khr::swapchain::NAME))
@@ -266,7 +286,10 @@ fn create_device(
         .push_next(&mut core11)
         .push_next(&mut core12)
         .push_next(&mut core13);
-    let optional: [(Need, &mut dyn vk::ExtendsDeviceCreateInfo); 7] = [
+    let optional: [(Need, &mut dyn vk::ExtendsDeviceCreateInfo); _] = [
+        (Need::DescriptorBuffer, &mut descriptor_buffer),
+        (Need::RayPipeline, &mut ray_pipeline),
+        (Need::RayQuery, &mut ray_query),
         (Need::AccelerationStructure, &mut structures),
         (Need::DynamicVertexInput, &mut vertex_input),
         (Need::HostImageCopy, &mut host_copy),

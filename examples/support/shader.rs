@@ -56,6 +56,9 @@ impl Gpu {
             vk::ShaderStageFlags::FRAGMENT => "frag",
             vk::ShaderStageFlags::MESH_EXT => "mesh",
             vk::ShaderStageFlags::COMPUTE => "comp",
+            vk::ShaderStageFlags::RAYGEN_KHR => "rgen",
+            vk::ShaderStageFlags::MISS_KHR => "rmiss",
+            vk::ShaderStageFlags::CLOSEST_HIT_KHR => "rchit",
             _ => panic!("no GLSL suffix is known for {stage:?}"),
         };
         let code = spirv(suffix, source);

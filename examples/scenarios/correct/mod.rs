@@ -1,8 +1,10 @@
 //! Programs that must behave under the layer as they do without it, and give no finding.
 
 mod arguments;
+mod carried;
 mod completion;
 mod endings;
+mod features;
 mod idioms;
 mod ignored;
 mod mapping;
@@ -18,6 +20,8 @@ pub const GROUPS: &[&[crate::Scenario]] = &[
     arguments::SCENARIOS,
     ignored::SCENARIOS,
     idioms::SCENARIOS,
+    carried::SCENARIOS,
+    features::SCENARIOS,
     threads::SCENARIOS,
     endings::SCENARIOS,
 ];

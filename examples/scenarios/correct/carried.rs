@@ -1,0 +1,466 @@
+//! Programs whose later frames depend on what was done before the first present, so that a capture
+//! which starts at frame 2 replays only if its snapshot carries that over.
+
+use ash::vk::{self, DescriptorType as Type, ImageAspectFlags as Aspect};
+
+use crate::scene::{IMAGE_BYTES, PIXELS, Scene, pattern};
+use crate::support::{
+    Batch, Binding, Buffer, Cmd, DEPTH_FORMAT, Graphics, Image, ImageDesc, Pipeline, Place, Use,
+    bytes_of, skip,
+};
+
+scenarios! { Correct:
+    carried_buffers,
+    carried_mapped_memory,
+    carried_images,
+    carried_planes needs MultiPlane,
+    carried_mixed_layouts,
+    carried_texture,
+    carried_samples,
+    carried_depth_samples,
+    carried_descriptors,
+    carried_recordings,
+    carried_open_recording,
+    carried_signals,
+    carried_acquired_image,
+    carried_past_a_blocked_queue,
+}
+
+impl Scene<'_> {
+    /// Ends frame 1. A test's snapshot is taken here.
+    pub fn cut(&self) {
+        self.screen.blank_frame();
+    }
+
+    /// Runs `write`, which fills the buffer that it is given, and shows what it wrote.
+    pub fn expect_written(&self, expected: &[u32], write: impl FnOnce(Cmd, Buffer)) {
+        let output = self.buffer("output", size_of_val(expected) as u64);
+        self.run(|cmd| {
+            cmd.barrier(Use::ANYTHING, Use::ANYTHING);
+            write(cmd, output);
+        });
+        self.show(output, expected);
+    }
+
+    /// Runs `work` with a buffer of these words, which is gone afterwards.
+    pub fn with_staged(&self, words: &[u32], work: impl FnOnce(Cmd, Buffer)) {
+        self.scope(|| {
+            self.run(|cmd| {
+                work(cmd, self.buffer_with("staging", words));
+                cmd.barrier(Use::ANYTHING, Use::ANYTHING);
+            });
+        });
+    }
+
+    /// A buffer that the host never maps, holding these words.
+    pub fn device_buffer_with(&self, name: &str, words: &[u32]) -> Buffer {
+        let buffer = self.buffer(name, size_of_val(words) as u64);
+        self.with_staged(words, |cmd, staged| cmd.copy(staged, buffer));
+        buffer
+    }
+}
+
+fn carried_buffers(s: &Scene) {
+    let words = pattern(1, PIXELS);
+    // It cannot be copied from, unless the layer adds that usage.
+    let usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::TRANSFER_DST;
+    let [kept, dropped] = ["kept", "dropped"]
+        .map(|name| s.buffer_from(name, &s.buffer_info(IMAGE_BYTES).usage(usage)));
+    let needs = unsafe { s.get_buffer_memory_requirements(kept.handle) };
+    let memory = s.allocate("both", needs.size(needs.size * 2), Place::Device);
+    let binds = [(dropped, 0), (kept, needs.size)].map(|(buffer, offset)| {
+        vk::BindBufferMemoryInfo::default()
+            .buffer(buffer.handle)
+            .memory(memory)
+            .memory_offset(offset)
+    });
+    unsafe { s.bind_buffer_memory2(&binds) }.unwrap();
+    s.with_staged(&words, |cmd, staged| cmd.copy(staged, kept));
+    s.destroy(dropped.handle);
+    s.cut();
+    s.show(kept, &words);
+}
+
+/// The memory has no buffer yet, and later changes only in part.
+fn carried_mapped_memory(s: &Scene) {
+    let (mut words, unbound) = (pattern(2, 4 * PIXELS), s.unbound_buffer("late", 4 * IMAGE_BYTES));
+    let needs = unsafe { s.get_buffer_memory_requirements(unbound.handle) };
+    let mapped = s.map(Buffer::over(s.allocate("late", needs, Place::Host), needs.size));
+    s.write(mapped, &words);
+    s.cut();
+    words[PIXELS] = 7;
+    s.write(mapped.slice(IMAGE_BYTES, 4), &[7]);
+    s.show(s.bind(unbound, mapped.memory, 0), &words);
+}
+
+/// One aspect of one mip level, with its size in texels and in words.
+type Part = (Aspect, u32, [u32; 3], usize);
+
+/// Uploads each part before the cut, and downloads it afterwards.
+fn round_trip(s: &Scene, images: &[(vk::ImageCreateInfo, Aspect, &[Part])], after: Use) {
+    let mut uploaded = Vec::new();
+    for (seed, &(info, aspects, parts)) in (1..).zip(images) {
+        let (format, kind, tiling) = (info.format, info.image_type, info.tiling);
+        let offered = unsafe {
+            s.instance.raw.get_physical_device_image_format_properties(
+                s.physical, format, kind, tiling, info.usage, info.flags,
+            )
+        };
+        if offered.is_err() {
+            skip(&format!("the device lacks {format:?}"));
+        }
+        let desc =
+            ImageDesc { mips: info.mip_levels, layers: info.array_layers, ..ImageDesc::COLOR };
+        let image =
+            desc.describe("carried", s.own("carried", unsafe { s.create_image(&info, None) }));
+        let image = s.back_image(image.aspect(aspects), Place::Device);
+        let (mut regions, mut words) = (Vec::new(), Vec::new());
+        for &(aspect, mip, [width, height, depth], count) in parts {
+            let region = vk::BufferImageCopy::default()
+                .image_subresource(image.aspect(aspect).mip(mip).subresource());
+            regions.push(region.buffer_offset(4 * words.len() as u64).image_extent(vk::Extent3D {
+                width,
+                height,
+                depth,
+            }));
+            // Depth must lie between 0 and 1.
+            let valid =
+                |word: u32| if aspect == Aspect::DEPTH { word >> 9 | 0x3f00_0000 } else { word };
+            words.extend(pattern(seed * 8 + regions.len() as u32, count).into_iter().map(valid));
+        }
+        s.with_staged(&words, |cmd, staged| {
+            cmd.transition(image, Use::NOTHING, Use::COPY_DST);
+            unsafe {
+                s.cmd_copy_buffer_to_image(
+                    cmd.handle,
+                    staged.handle,
+                    image.handle,
+                    Use::COPY_DST.layout,
+                    &regions,
+                )
+            };
+            cmd.transition(image, Use::COPY_DST, after);
+        });
+        uploaded.push((image, regions, words));
+    }
+    s.cut();
+    for (image, regions, words) in uploaded {
+        s.expect_written(&words, |cmd, output| {
+            cmd.transition(image, after, Use::COPY_SRC);
+            unsafe {
+                s.cmd_copy_image_to_buffer(
+                    cmd.handle,
+                    image.handle,
+                    Use::COPY_SRC.layout,
+                    output.handle,
+                    &regions,
+                )
+            };
+        });
+    }
+}
+
+fn described(format: vk::Format) -> ImageDesc {
+    let usage = ImageDesc::TRANSFERS | vk::ImageUsageFlags::SAMPLED;
+    ImageDesc { format, usage, ..ImageDesc::COLOR }
+}
+
+fn carried_images(s: &Scene) {
+    const WHOLE: [u32; 3] = [32, 32, 1];
+    let (color, format) = (Aspect::COLOR, vk::Format::R8G8B8A8_UNORM);
+    let volume = described(format).create_info().image_type(vk::ImageType::TYPE_3D);
+    let volume = volume.extent(vk::Extent3D { width: 8, height: 4, depth: 3 });
+    let blocks = described(vk::Format::BC1_RGB_UNORM_BLOCK).mips(6).create_info();
+    let depth_stencil =
+        [(Aspect::DEPTH, 0, WHOLE, PIXELS), (Aspect::STENCIL, 0, WHOLE, PIXELS / 4)];
+    round_trip(
+        s,
+        &[
+            (
+                described(format).mips(2).layers(3).create_info(),
+                color,
+                &[(color, 0, WHOLE, 3 * PIXELS), (color, 1, [16, 16, 1], 768)],
+            ),
+            (volume, color, &[(color, 0, [8, 4, 3], 96)]),
+            (blocks, color, &[(color, 0, WHOLE, 128), (color, 5, [1, 1, 1], 2)]),
+            (
+                described(format).create_info().tiling(vk::ImageTiling::LINEAR),
+                color,
+                &[(color, 0, WHOLE, PIXELS)],
+            ),
+            (ImageDesc::DEPTH.create_info(), Aspect::DEPTH, &depth_stencil[..1]),
+            (
+                ImageDesc::DEPTH_STENCIL.create_info(),
+                Aspect::DEPTH | Aspect::STENCIL,
+                &depth_stencil,
+            ),
+        ],
+        Use::SAMPLED,
+    );
+}
+
+fn carried_planes(s: &Scene) {
+    let planes = [(Aspect::PLANE_0, 0, [32, 32, 1], 256), (Aspect::PLANE_1, 0, [16, 16, 1], 128)];
+    let info = described(vk::Format::G8_B8R8_2PLANE_420_UNORM).create_info();
+    round_trip(s, &[(info, Aspect::COLOR, &planes)], Use::SAMPLED);
+}
+
+fn carried_mixed_layouts(s: &Scene) {
+    let image = s.image("layers", ImageDesc::COLOR.layers(4));
+    let uses = [(0, Use::SAMPLED), (1, Use::ANYTHING), (3, Use::COLOR)];
+    for (layer, usage) in uses {
+        s.with_staged(&pattern(layer, PIXELS), |cmd, staged| {
+            cmd.transition(image.layer(layer), Use::NOTHING, Use::COPY_DST);
+            cmd.upload(staged, image.layer(layer));
+            cmd.legacy_transition(image.layer(layer), Use::COPY_DST, usage);
+        });
+    }
+    s.cut();
+    for (layer, usage) in uses {
+        s.expect_written(&pattern(layer, PIXELS), |cmd, output| {
+            cmd.transition(image.layer(layer), usage, Use::COPY_SRC);
+            cmd.download(image.layer(layer), output);
+        });
+    }
+}
+
+/// A render pass leaves the layout, and the image cannot be copied from.
+fn carried_texture(s: &Scene) {
+    let usage = vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::SAMPLED;
+    let texture = s.image("texture", ImageDesc { usage, ..ImageDesc::COLOR });
+    s.scope(|| {
+        let pass = s.pass(s.attachment(texture), Use::NOTHING, Use::SAMPLED);
+        let fragment = "
+            layout(location = 0) out vec4 color;
+            void main() { color = vec4(floor(gl_FragCoord.xy) / 255, 0, 1); }";
+        let pipeline = s.graphics(
+            "gradient",
+            Graphics { fragment, subpass: (pass.handle, 0), ..Graphics::default() },
+        );
+        s.run(|cmd| {
+            cmd.bind(pipeline);
+            cmd.render_pass(&pass, || cmd.draw(3));
+        });
+    });
+    let pipeline = s.sampling_pipeline();
+    let set = s.set(pipeline, &[s.sampled(texture)]);
+    s.cut();
+    s.expect_drawing(
+        |cmd, canvas| cmd.render(s.attachment(canvas), || cmd.draw_with(pipeline, set)),
+        |x, y| 0xff00_0000 | x << 16 | y << 8,
+    );
+}
+
+/// Draws into a multisampled image, and leaves it ready to be sampled.
+fn multisampled(s: &Scene, desc: ImageDesc, graphics: Graphics) -> Image {
+    let image =
+        s.image("multisampled", ImageDesc { samples: vk::SampleCountFlags::TYPE_4, ..desc });
+    s.scope(|| {
+        let samples = vk::PipelineMultisampleStateCreateInfo::default()
+            .rasterization_samples(image.desc.samples);
+        let pipeline = s.graphics_with(graphics, |info| {
+            s.graphics_from("samples", &info.multisample_state(&samples))
+        });
+        let target = s.attachment(image);
+        s.run(|cmd| {
+            cmd.transition(image, Use::NOTHING, target.usage());
+            cmd.bind(pipeline);
+            cmd.render(target, || cmd.draw(3));
+            cmd.transition(image, target.usage(), Use::COMPUTE_READ.in_layout(Use::SAMPLED.layout));
+        });
+    });
+    image
+}
+
+/// Checks the first channel of each sample, in 255ths. Odd columns are covered.
+fn expect_samples(s: &Scene, image: Image, covered: u32, uncovered: u32) {
+    let source = "
+        layout(local_size_x = 32) in;
+        layout(binding = 0) uniform sampler2DMS picture;
+        layout(binding = 1) writeonly buffer Output { uint words[]; };
+        void main() {
+            ivec2 at = ivec2(gl_LocalInvocationID.x, gl_WorkGroupID.x);
+            for (int i = 0; i < 4; i++)
+                words[4 * gl_GlobalInvocationID.x + i] = uint(round(255 * texelFetch(picture, at, i).r));
+        }";
+    let pipeline =
+        s.compute("samples", source, &[Type::COMBINED_IMAGE_SAMPLER, Type::STORAGE_BUFFER]);
+    let sample = |at: usize| if at / 4 % 2 == 1 { covered } else { uncovered };
+    s.expect_written(&Vec::from_iter((0..4 * PIXELS).map(sample)), |cmd, output| {
+        cmd.compute(pipeline, s.set(pipeline, &[s.sampled(image), Binding::storage(output)]), 32);
+    });
+}
+
+fn carried_samples(s: &Scene) {
+    let fragment = "
+        layout(location = 0) out vec4 color;
+        void main() { color = vec4(0.2); gl_SampleMask[0] = int(gl_FragCoord.x) % 2 * 15; }";
+    let image = multisampled(s, ImageDesc::COLOR, Graphics { fragment, ..Graphics::default() });
+    s.cut();
+    expect_samples(s, image, 51, 0);
+}
+
+fn carried_depth_samples(s: &Scene) {
+    let fragment =
+        "void main() { gl_FragDepth = 0.2; gl_SampleMask[0] = int(gl_FragCoord.x) % 2 * 15; }";
+    let graphics =
+        Graphics { fragment, color: None, depth: Some(DEPTH_FORMAT), ..Graphics::default() };
+    let image = multisampled(s, ImageDesc::DEPTH, graphics);
+    s.cut();
+    expect_samples(s, image, 51, 255);
+}
+
+/// Descriptors that came by an overflowing write, a copy and a template, and an inline block.
+fn carried_descriptors(s: &Scene) {
+    let source = "
+        layout(binding = 0) writeonly buffer Output { uint words[]; };
+        layout(binding = 1) readonly buffer First { uint word; } first[2];
+        layout(binding = 2) readonly buffer Second { uint word; } second;
+        layout(binding = 3) readonly buffer Copied { uint word; } copied;
+        layout(binding = 4) uniform usamplerBuffer texels;
+        layout(binding = 5) uniform Inline { uvec2 pair; };
+        void main() {
+            words[0] = first[0].word; words[1] = first[1].word; words[2] = second.word;
+            words[3] = copied.word; words[4] = texelFetch(texels, 0).x; words[5] = pair.y;
+        }";
+    let kinds =
+        [&[Type::STORAGE_BUFFER; 4][..], &[Type::UNIFORM_TEXEL_BUFFER, Type::INLINE_UNIFORM_BLOCK]];
+    let mut bindings = Binding::layout(&kinds.concat());
+    (bindings[1].descriptor_count, bindings[5].descriptor_count) = (2, 16);
+    let layout =
+        s.set_layout_from(&vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings));
+    let pipeline = s.compute_with_layout("gather", source, layout);
+    let sizes = [Type::STORAGE_BUFFER, Type::UNIFORM_TEXEL_BUFFER, Type::INLINE_UNIFORM_BLOCK]
+        .map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 32 });
+    let mut inline = vk::DescriptorPoolInlineUniformBlockCreateInfo::default()
+        .max_inline_uniform_block_bindings(2);
+    let info = vk::DescriptorPoolCreateInfo::default()
+        .flags(vk::DescriptorPoolCreateFlags::FREE_DESCRIPTOR_SET);
+    let info = info.max_sets(2).pool_sizes(&sizes).push_next(&mut inline);
+    let pool = s.own("pool", unsafe { s.create_descriptor_pool(&info, None) });
+    let [freed, set] = [(); 2].map(|()| s.allocate_set(pool, pipeline));
+    let inputs = [1, 2, 3, 4, 5].map(|word| s.device_buffer_with("input", &[word]));
+    let output = s.buffer("output", 24);
+
+    let template = s.update_template(pipeline, &[(Type::STORAGE_BUFFER, 0)]);
+    let (three, texels) = (
+        [0, 1, 2].map(|at| inputs[at].descriptor()),
+        Binding::Texels(s.texel_view("texels", inputs[4])),
+    );
+    let mut block = vk::WriteDescriptorSetInlineUniformBlock::default().data(bytes_of(&[6]));
+    let write = vk::WriteDescriptorSet::default().dst_set(set);
+    let writes = [
+        write.dst_binding(1).descriptor_type(Type::STORAGE_BUFFER).buffer_info(&three),
+        texels.write(set, 4),
+        write
+            .dst_binding(5)
+            .dst_array_element(4)
+            .descriptor_count(4)
+            .descriptor_type(Type::INLINE_UNIFORM_BLOCK)
+            .push_next(&mut block),
+    ];
+    let copy = vk::CopyDescriptorSet::default()
+        .src_set(freed)
+        .dst_set(set)
+        .dst_binding(3)
+        .descriptor_count(1);
+    s.update_set(freed, &[Binding::storage(inputs[3])]);
+    unsafe {
+        s.update_descriptor_set_with_template(
+            set,
+            template,
+            std::ptr::from_ref(&output.descriptor()).cast(),
+        );
+        s.update_descriptor_sets(&writes, &[copy]);
+        s.free_descriptor_sets(pool, &[freed]).unwrap();
+    }
+    s.destroy(template);
+    s.cut();
+    s.run(|cmd| cmd.compute(pipeline, set, 1));
+    s.show(output, &[1, 2, 3, 4, 5, 6]);
+}
+
+fn carried_recordings(s: &Scene) {
+    let (input, output) = (s.device_buffer_with("input", &[9]), s.buffer("output", 4));
+    let (pipeline, set) = s.word_copier(input, output);
+    // A layout may go once the recording has ended.
+    let Pipeline { layout, .. } = s.layouts(pipeline.bind_point, pipeline.set_layout);
+    let primary = s.primary("recorded once");
+    let secondary = s.record_secondary(|cmd| cmd.compute(Pipeline { layout, ..pipeline }, set, 1));
+    primary.record(|cmd| cmd.execute(secondary));
+    s.destroy(layout);
+    let gone = s.buffer("gone", 4);
+    s.record(|stale| stale.fill(gone, 0));
+    s.destroy(gone.handle);
+    s.cut();
+    s.wait(s.submit(primary));
+    s.show(output, &[9]);
+}
+
+fn carried_open_recording(s: &Scene) {
+    s.expect_written(&[3, 4], |cmd, output| {
+        cmd.fill(output.slice(0, 4), 3);
+        std::thread::scope(|threads| {
+            _ = threads.spawn(|| cmd.barrier(Use::COPY_DST, Use::COPY_DST))
+        });
+        s.cut();
+        cmd.fill(output.slice(4, 4), 4);
+    });
+}
+
+/// Replay hangs, or fails validation, unless each of these is restored.
+fn carried_signals(s: &Scene) {
+    let (binary, timeline, event) =
+        (s.semaphore("binary"), s.timeline("timeline"), s.event("event"));
+    let (written, ready) = (s.timestamp_query("written"), s.timestamp_query("ready"));
+    let signalled = vk::FenceCreateInfo::default().flags(vk::FenceCreateFlags::SIGNALED);
+    let (pending, reset) =
+        (s.fence("pending"), s.own("reset", unsafe { s.create_fence(&signalled, None) }));
+    s.wait_and_reset(reset);
+    unsafe { s.set_event(event) }.unwrap();
+    let first = Batch::of(&[s.record(|cmd| cmd.timestamp(written))]).fence(pending);
+    s.submit_batch(first.signal(binary, 0, Use::ANYTHING).signal(timeline, 5, Use::ANYTHING));
+    s.cut();
+    s.wait(pending);
+    s.wait_timeline(timeline, 5);
+    let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
+    unsafe { s.get_query_pool_results(written, 0, &mut [0u64], flags) }.unwrap();
+    let output = s.buffer("output", 4);
+    let second = s.record(|cmd| {
+        let (host, copy) = (Use::HOST_WRITE.legacy_stage(), Use::COPY_DST.legacy_stage());
+        unsafe { s.cmd_wait_events(cmd.handle, &[event], host, copy, &[], &[], &[]) };
+        cmd.timestamp(ready);
+        cmd.fill(output, 8);
+    });
+    s.submit_batch(Batch::of(&[second]).wait(binary, 0, Use::ANYTHING).fence(reset));
+    s.wait(reset);
+    s.show(output, &[8]);
+}
+
+/// An image is drawn before one present, and shown by the next.
+fn carried_acquired_image(s: &Scene) {
+    s.require_swapchain();
+    let other = Scene::new(s.gpu, None);
+    let words = Vec::from_iter(pattern(4, PIXELS).iter().map(|word| word | 0xff00_0000));
+    let (screen, image) = (&other.screen, other.screen.acquire());
+    let drawing = s.record(|cmd| {
+        cmd.transition(image, Use::ACQUIRED, Use::COPY_DST);
+        cmd.upload(s.buffer_with("picture", &words), image);
+        cmd.transition(image, Use::COPY_DST, Use::PRESENT);
+    });
+    let batch = Batch::of(&[drawing]).wait(screen.acquired, 0, Use::ANYTHING);
+    s.submit_batch(batch.signal(screen.rendered(), 0, Use::ANYTHING));
+    s.cut();
+    screen.present(screen.rendered());
+}
+
+/// Waiting for the queue right after the first submit would never end.
+fn carried_past_a_blocked_queue(s: &Scene) {
+    let (timeline, output, fence) = (s.timeline("later"), s.buffer("output", 4), s.fence("done"));
+    let fill = s.record(|cmd| cmd.fill(output, 6));
+    s.submit_batch(Batch::of(&[fill]).wait(timeline, 1, Use::ANYTHING).fence(fence));
+    s.signal_timeline(timeline, 1);
+    s.wait(fence);
+    s.cut();
+    s.show(output, &[6]);
+}
