@@ -10,6 +10,8 @@ pub mod finding;
 pub mod format;
 pub mod layer;
 mod log;
+#[cfg(feature = "tools")]
+mod mcp;
 pub mod platform;
 #[cfg(feature = "tools")]
 pub mod query;

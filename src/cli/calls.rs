@@ -3,7 +3,6 @@ use super::{input, output};
 use crate::finding::text::{Escaped, Renderer};
 use crate::query::{CallFilter, CallRecord};
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -43,11 +42,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     output::to_stdout(|out| {
         let mut written = Ok(());
         capture.calls(&filter, &mut capture.names(args.source.symbolizer()), |call| {
-            written = match args.format {
+            let line = match args.format {
                 TextOrLines::Text => print(out, &renderer, &call),
                 TextOrLines::Jsonl => output::json_line(out, &call),
             };
-            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            output::keep(&mut written, line)
         })?;
         Ok(written?)
     })?;

@@ -14,6 +14,11 @@ mod info;
 mod input;
 mod install;
 mod library;
+mod history;
+mod index;
+mod info;
+mod input;
+mod mcp;
 mod objects;
 mod options;
 mod output;
@@ -41,9 +46,11 @@ enum Command {
     Audit(audit::Args),
     Info(info::Args),
     Calls(calls::Args),
+    History(history::Args),
     Objects(objects::Args),
     Diff(diff::Args),
     Convert(convert::Args),
+    Mcp(mcp::Args),
     Index(index::Args),
     Recover(recover::Args),
     Completions(completions::Args),
@@ -59,9 +66,11 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::run(args),
         Command::Info(args) => info::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::History(args) => history::run(args),
         Command::Objects(args) => objects::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Convert(args) => convert::run(args),
+        Command::Mcp(args) => mcp::run(args),
         Command::Index(args) => index::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Completions(args) => completions::run(args),

@@ -55,7 +55,7 @@ pub struct SourceArgs {
     source_dir: Vec<PathBuf>,
     /// Also look for debug files and moved binaries in this folder
     #[arg(long, value_name = "FOLDER")]
-    debug_dir: Vec<PathBuf>,
+    pub debug_dir: Vec<PathBuf>,
 }
 
 impl SourceArgs {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 /// Runs `write` on stdout. A reader that has gone away is no error.
@@ -34,6 +35,12 @@ pub fn to_file(
         Ok(out.flush()?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// For writing inside a visitor: stops it at a failure, which is left in `outcome`.
+pub fn keep(outcome: &mut io::Result<()>, written: io::Result<()>) -> ControlFlow<()> {
+    *outcome = written;
+    if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
 }
 
 pub fn findings(out: &mut dyn Write, renderer: &Renderer, findings: &[Finding]) -> io::Result<()> {

@@ -3,13 +3,17 @@
 use super::index::Writer;
 use super::index::keys::{self, Chunk};
 use super::stream::{self, Item, Moment};
-use super::{Capture, Names, Result, Site, Slice};
+use super::{Capture, FindingFilter, Names, Object, Result, Site, Slice};
 use crate::codec::{Id, walk};
+use crate::finding::Finding;
 use crate::format::{Block, Cause};
 use crate::schema::{Command, Field, HandleType, Lifecycle, Op, Timing, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::ops::ControlFlow;
+
+/// Of objects that share a name, how many get their create info looked up.
+const MAX_DESCRIBED: usize = 16;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
@@ -59,7 +63,45 @@ pub struct EventFilter {
     pub from: u64,
 }
 
+/// What there is to say about an object besides its events.
+#[derive(Clone, Debug, Serialize)]
+pub struct Life {
+    /// More than one if they share a name.
+    pub objects: Vec<Described>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Described {
+    #[serde(flatten)]
+    pub object: Object,
+    /// The create info, such as an image's format and extent.
+    pub created_with: Option<serde_json::Value>,
+}
+
 impl Capture {
+    /// The objects with an id or debug name, and the findings about them in a slice.
+    pub fn life(&self, object: &str, slice: &Slice, names: &mut Names) -> Result<Life> {
+        // This table has the findings too, which saves a second audit.
+        self.history_table()?;
+        let filter = FindingFilter {
+            slice: slice.clone(),
+            object: Some(object.into()),
+            ..FindingFilter::default()
+        };
+        let findings = self.findings(&filter, names.symbolizer.fresh())?.findings;
+        let mut objects = Vec::new();
+        for id in self.find(object)? {
+            let object = names.object(id);
+            let call = object.created.as_ref().filter(|_| objects.len() < MAX_DESCRIBED);
+            let arguments = call.map(|site| self.arguments_at(site.index)).transpose()?.flatten();
+            let info =
+                |it: serde_json::Value| it.get("pCreateInfo").or(it.get("pAllocateInfo")).cloned();
+            objects.push(Described { object, created_with: arguments.and_then(info) });
+        }
+        Ok(Life { objects, findings })
+    }
+
     /// Hands `visit` the position and content of each event, one object after the other, until it
     /// breaks.
     pub fn history(

@@ -61,7 +61,7 @@ pub use convert::Conversion;
 pub use diff::{Diff, Difference, Divergence, Side};
 pub use error::{Error, Result};
 pub use flaw::Flaw;
-pub use history::{Event, EventFilter, EventKind};
+pub use history::{Described, Event, EventFilter, EventKind, Life};
 pub use index::outline::Period;
 pub use info::{Application, CallResult, Gpu, Info, MemoryUse};
 pub use objects::{Names, Object, ObjectFilter, Site};
