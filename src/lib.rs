@@ -16,6 +16,8 @@ pub mod platform;
 #[cfg(feature = "tools")]
 pub mod query;
 pub mod ranges;
+#[cfg(feature = "tools")]
+pub mod report;
 pub mod schema;
 pub mod settings;
 pub mod trim;

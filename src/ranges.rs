@@ -28,6 +28,21 @@ impl From<RangeInclusive<u64>> for Ranges {
     }
 }
 
+impl FromIterator<RangeInclusive<u64>> for Ranges {
+    fn from_iter<I: IntoIterator<Item = RangeInclusive<u64>>>(ranges: I) -> Self {
+        let mut ranges = Vec::from_iter(ranges);
+        ranges.sort_by_key(|range| *range.start());
+        ranges.dedup_by(|later, earlier| {
+            let touches = *later.start() <= earlier.end().saturating_add(1);
+            if touches {
+                *earlier = *earlier.start()..=*earlier.end().max(later.end());
+            }
+            touches
+        });
+        Self(ranges)
+    }
+}
+
 impl FromStr for Ranges {
     type Err = String;
 
@@ -46,15 +61,7 @@ impl FromStr for Ranges {
             }
             ranges.push(range);
         }
-        ranges.sort_by_key(|range| *range.start());
-        ranges.dedup_by(|later, earlier| {
-            let touches = *later.start() <= earlier.end().saturating_add(1);
-            if touches {
-                *earlier = *earlier.start()..=*earlier.end().max(later.end());
-            }
-            touches
-        });
-        Ok(Self(ranges))
+        Ok(Self::from_iter(ranges))
     }
 }
 

@@ -28,10 +28,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let capture =
         input::open_for_listing(&args.file, if path.is_some() { &[] } else { &["converting"] })?;
     capture.check(&conversion.slice)?;
-    let write = |out: &mut dyn std::io::Write| Ok(capture.convert(&conversion, out)?);
-    match path {
-        Some(path) => output::to_file(&path, write)?,
-        None => output::to_stdout(write)?,
-    }
+    output::to_file_or_stdout(path.as_deref(), |out| Ok(capture.convert(&conversion, out)?))?;
     Ok(input::conclude(&[&capture], false))
 }

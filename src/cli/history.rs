@@ -67,11 +67,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn print(out: &mut dyn Write, renderer: &Renderer, event: &Event) -> io::Result<()> {
-    let (site, kind) = (&event.site, format!("{:?}", event.kind).to_lowercase());
-    write!(out, "{:>6} {:>7} {:>9}  {kind:<11}{}", site.frame, site.submit, site.index, site.call)?;
-    if event.count > 1 {
-        write!(out, " ({} times)", event.count)?;
-    }
+    let (site, kind) = (&event.site, event.kind);
+    write!(out, "{:>6} {:>7} {:>9}  {kind:<11}", site.frame, site.submit, site.index)?;
+    write!(out, "{}", format!("{}  {}", site.call, event.detail()).trim_end())?;
     site.source
         .iter()
         .try_for_each(|source| write!(out, "  at {}", renderer.place(&source.frame)))?;

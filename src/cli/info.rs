@@ -113,7 +113,12 @@ fn print_overview(out: &mut dyn Write, capture: &Capture) -> io::Result<()> {
         }
     };
     row(out, "Frames", &frames)?;
-    row(out, "Submits", &info.submits.to_string())?;
+    let first = if info.first_submit > 0 {
+        format!(", from number {}", info.first_submit)
+    } else {
+        String::new()
+    };
+    row(out, "Submits", &format!("{}{first}", info.submits))?;
     row(out, "Calls", &format!("{} on {}", info.calls, counted(info.threads, "thread")))?;
     for (count, what) in [
         (info.snapshot_calls, "of them rebuild the state at which this trimmed capture starts"),

@@ -9,20 +9,18 @@ mod completions;
 mod convert;
 mod diff;
 mod doctor;
+mod history;
 mod index;
 mod info;
 mod input;
 mod install;
 mod library;
-mod history;
-mod index;
-mod info;
-mod input;
 mod mcp;
 mod objects;
 mod options;
 mod output;
 mod recover;
+mod report;
 mod run;
 
 use clap::{Parser, Subcommand};
@@ -49,6 +47,7 @@ enum Command {
     History(history::Args),
     Objects(objects::Args),
     Diff(diff::Args),
+    Report(report::Args),
     Convert(convert::Args),
     Mcp(mcp::Args),
     Index(index::Args),
@@ -69,6 +68,7 @@ pub fn main() -> ExitCode {
         Command::History(args) => history::run(args),
         Command::Objects(args) => objects::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Report(args) => report::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Mcp(args) => mcp::run(args),
         Command::Index(args) => index::run(args),

@@ -23,11 +23,13 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -> an
     outcome.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
-/// Runs `write` on a file that the user named. A capture there is taken for a slip of the hand.
-pub fn to_file(
-    path: &Path,
+/// Runs `write` on the file that the user named, if any. A capture there is taken for a slip of
+/// the hand.
+pub fn to_file_or_stdout(
+    path: Option<&Path>,
     write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    let Some(path) = path else { return to_stdout(write) };
     let attempt = || {
         anyhow::ensure!(!path.is_file() || CaptureReader::open(path).is_err(), "it is a capture");
         let mut out = BufWriter::new(File::create(path)?);

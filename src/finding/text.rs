@@ -1,7 +1,9 @@
 //! Findings as a compiler would print them.
 
 use super::excerpt::SourceFolders;
-use super::{CallRef, Coverage, Finding, Frame, ObjectRef, Severity, Source, Subresource};
+use super::{
+    ByteRange, CallRef, Coverage, Finding, Frame, ObjectRef, Severity, Source, Subresource,
+};
 use anstyle::{AnsiColor, Style};
 use std::fmt::{self, Display, Formatter, Write};
 use std::path::Path;
@@ -56,6 +58,12 @@ impl Display for Subresource {
     }
 }
 
+impl Display for ByteRange {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        write!(out, "{} at offset {}", counted(self.size, "byte"), self.offset)
+    }
+}
+
 impl Display for ObjectRef {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         write!(out, "{} {}", Escaped(&self.kind), self.id)?;
@@ -66,7 +74,7 @@ impl Display for ObjectRef {
             write!(out, " ({subresource})")?;
         }
         if let Some(bytes) = self.bytes {
-            write!(out, " ({} at offset {})", counted(bytes.size, "byte"), bytes.offset)?;
+            write!(out, " ({bytes})")?;
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! Each tool's question to the query library.
 
-use super::reply::{BUDGET, Reply, for_each_value};
+use super::reply::{BUDGET, Reply};
 use super::requests::{self, slice};
 use crate::finding::excerpt::SourceFolders;
 use crate::finding::rule::RULES;
 use crate::finding::text::Renderer;
 use crate::finding::{Finding, Source};
+use crate::query::json::for_each_value;
 use crate::query::{
     CallFilter, Capabilities, Capture, Conversion, EventFilter, FindingFilter, ObjectFilter,
     Options, Slice, Symbolizer,

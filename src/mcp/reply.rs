@@ -1,6 +1,7 @@
 //! Replies that fit an agent's context: whole items a page, and a note of whatever was left out.
 
 use super::requests::Word;
+use crate::query::json::{MAX_EXACT_INTEGER, for_each_value};
 use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -12,8 +13,6 @@ pub const BUDGET: usize = 15_000;
 /// How many items past a full page are counted before the total is given up.
 const LOOKAHEAD: u64 = 200;
 const MAX_CUTS: usize = 8;
-/// Above this, JavaScript rounds.
-const MAX_EXACT_INTEGER: u64 = 1 << 53;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Reply {
@@ -137,16 +136,6 @@ impl Page {
 
 fn size_of_json(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
-}
-
-/// Calls `change` on each value below `value`, and on itself last.
-pub fn for_each_value(value: &mut Value, change: &mut impl FnMut(&mut Value)) {
-    match value {
-        Value::Array(elements) => elements.iter_mut().for_each(|it| for_each_value(it, change)),
-        Value::Object(members) => members.values_mut().for_each(|it| for_each_value(it, change)),
-        _ => {}
-    }
-    change(value);
 }
 
 fn make_exact(value: &mut Value) {

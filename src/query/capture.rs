@@ -110,7 +110,10 @@ impl Capture {
         };
         let submits = match info.submits {
             0 => "no submits".into(),
-            count => format!("submits {}", Ranges::from(0..=count - 1)),
+            _ => format!(
+                "submits {}",
+                Ranges::from(info.first_submit..=info.submit_numbers().end() - 1)
+            ),
         };
         let frames = info.first_frame..=info.last_frame;
         let explanation = match slice {
@@ -122,8 +125,7 @@ impl Capture {
                 0 => format!("no frame {range}: the program never presents, so all is frame {}; choose among its {submits}", info.first_frame),
                 _ => format!("no frame {range}: the capture has frames {}", Ranges::from(frames)),
             }),
-            // The calls after the last submit lead up to one that never came.
-            Slice::Submits(ranges) => outside(ranges, 0..=info.submits)
+            Slice::Submits(ranges) => outside(ranges, info.submit_numbers())
                 .map(|range| format!("no submit {range}: the capture has {submits}")),
         };
         explanation.map_or(Ok(()), |explanation| Err(self.lacks(explanation)))

@@ -5,11 +5,12 @@ use super::index::keys::{self, Chunk};
 use super::stream::{self, Item, Moment};
 use super::{Capture, FindingFilter, Names, Object, Result, Site, Slice};
 use crate::codec::{Id, walk};
-use crate::finding::Finding;
+use crate::finding::{ByteRange, Finding, Subresource};
 use crate::format::{Block, Cause};
 use crate::schema::{Command, Field, HandleType, Lifecycle, Op, Timing, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::ops::ControlFlow;
 
 /// Of objects that share a name, how many get their create info looked up.
@@ -26,7 +27,23 @@ pub enum EventKind {
     Bind,
     /// Any other call outside a command buffer that has it as an argument.
     Call,
+    /// To another layout, keeping the contents.
+    Transition,
+    Write,
+    Read,
+    /// A transition from UNDEFINED, or a DONT_CARE load or store.
+    Discard,
     Destroy,
+}
+
+/// What part of an image holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Contents {
+    Unwritten,
+    Defined,
+    Discarded,
+    Unknown,
 }
 
 /// An event as the index keeps it.
@@ -50,8 +67,43 @@ pub struct Event {
     pub kind: EventKind,
     #[serde(flatten)]
     pub site: Site,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subresource: Option<Subresource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<ByteRange>,
+    /// The layout that a transition says it starts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_layout: Option<String>,
+    /// The layout afterwards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<String>,
+    /// What the subresources hold afterwards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Contents>,
     /// How many such events came in a row. The site is the first one's.
     pub count: u32,
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Event {
+    /// The part of the object, its layouts and the repeats, in words.
+    pub fn detail(&self) -> String {
+        let layouts = [&self.old_layout, &self.layout].into_iter().flatten();
+        let layouts =
+            Vec::from_iter(layouts.map(|name| name.trim_start_matches("VK_IMAGE_LAYOUT_")));
+        let parts = [
+            self.subresource.as_ref().map(ToString::to_string),
+            self.bytes.as_ref().map(ToString::to_string),
+            (!layouts.is_empty()).then(|| layouts.join(" -> ")),
+            (self.count > 1).then(|| format!("{} times", self.count)),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
+    }
 }
 
 /// Which events to list. An empty part lets everything through.
@@ -90,16 +142,21 @@ impl Capture {
             ..FindingFilter::default()
         };
         let findings = self.findings(&filter, names.symbolizer.fresh())?.findings;
-        let mut objects = Vec::new();
-        for id in self.find(object)? {
-            let object = names.object(id);
-            let call = object.created.as_ref().filter(|_| objects.len() < MAX_DESCRIBED);
-            let arguments = call.map(|site| self.arguments_at(site.index)).transpose()?.flatten();
-            let info =
-                |it: serde_json::Value| it.get("pCreateInfo").or(it.get("pAllocateInfo")).cloned();
-            objects.push(Described { object, created_with: arguments.and_then(info) });
-        }
-        Ok(Life { objects, findings })
+        let described =
+            self.find(object)?.into_iter().enumerate().map(|(position, id)| match position {
+                ..MAX_DESCRIBED => self.describe(id, names),
+                _ => Ok(Described { object: names.object(id), created_with: None }),
+            });
+        Ok(Life { objects: described.collect::<Result<_>>()?, findings })
+    }
+
+    pub fn describe(&self, id: Id, names: &mut Names) -> Result<Described> {
+        let object = names.object(id);
+        let arguments =
+            object.created.as_ref().map(|site| self.arguments_at(site.index)).transpose()?;
+        let info =
+            |it: serde_json::Value| it.get("pCreateInfo").or(it.get("pAllocateInfo")).cloned();
+        Ok(Described { object, created_with: arguments.flatten().and_then(info) })
     }
 
     /// Hands `visit` the position and content of each event, one object after the other, until it
@@ -143,7 +200,17 @@ impl Capture {
 }
 
 fn event(object: Id, entry: Entry, names: &mut Names) -> Event {
-    Event { object: object.0, kind: entry.kind, site: names.site(entry.at), count: entry.count }
+    Event {
+        object: object.0,
+        kind: entry.kind,
+        site: names.site(entry.at),
+        subresource: None,
+        contents: None,
+        bytes: None,
+        old_layout: None,
+        layout: None,
+        count: entry.count,
+    }
 }
 
 /// Writes down what happens to each object.

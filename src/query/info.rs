@@ -11,6 +11,7 @@ use crate::schema::{COMMANDS, EnumId, HandleType, Level, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Info {
@@ -28,7 +29,8 @@ pub struct Info {
     pub last_frame: u64,
     /// How many frames ended in a present.
     pub frames: u64,
-    /// Queue submissions, which count from 0.
+    /// Queue submissions count from 0. Only our own trimmed captures say how many they left out.
+    pub first_submit: u64,
     pub submits: u64,
     pub threads: u64,
     pub calls: u64,
@@ -108,6 +110,13 @@ pub(super) struct Survey {
     last_ended_frame: u64,
 }
 
+impl Info {
+    /// The numbers of its submits, and of the one that its last calls would have led up to.
+    pub fn submit_numbers(&self) -> RangeInclusive<u64> {
+        self.first_submit..=self.first_submit.saturating_add(self.submits)
+    }
+}
+
 impl Survey {
     pub fn new(header: Header) -> Self {
         let compression = format!("{:?}", header.codec).to_lowercase();
@@ -124,10 +133,8 @@ impl Survey {
                 info.last_frame = item.entry.frame;
                 info.snapshot_calls += u64::from(item.counts.in_snapshot);
                 let Some(call) = &item.call else { return info.undecoded_calls += 1 };
-                if call.position.ordinal == 0 {
-                    self.threads.insert(thread as u32);
-                }
                 if !item.counts.in_snapshot {
+                    self.threads.insert(thread as u32);
                     info.submits += u64::from(stream::is_submit(call.command));
                     if call.command.ends_frame() {
                         self.last_ended_frame = item.entry.frame;
@@ -257,6 +264,7 @@ impl Survey {
             Some(Annotation::Capture { writer, program, .. }) => {
                 (info.writer, info.executable) = (Some(writer.clone()), Some(program.clone()));
             }
+            Some(Annotation::Trimmed { submit, .. }) => info.first_submit = *submit,
             Some(Annotation::Unfinished { thread, call, .. }) if info.gaps.len() < MAX_GAPS => {
                 info.gaps.insert(format!("{call} on thread {thread} never returned"));
             }

@@ -141,13 +141,17 @@ impl Capture {
 
 /// Turns ids into objects and call stacks into source lines.
 pub struct Names<'a> {
-    pub(super) capture: &'a Capture,
+    capture: &'a Capture,
     pub(super) symbolizer: Symbolizer,
     lives: FxHashMap<Id, Vec<Life>>,
     sources: FxHashMap<StackId, Option<Source>>,
 }
 
-impl Names<'_> {
+impl<'a> Names<'a> {
+    pub fn capture(&self) -> &'a Capture {
+        self.capture
+    }
+
     /// The object with the name that it has at a block, or else with the first that it gets.
     pub fn at(&mut self, id: Id, index: u64) -> ObjectRef {
         let (mut kind, mut name) = ("object", None);

@@ -35,7 +35,7 @@ pub(super) struct Mark {
 /// What has passed so far.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Counts {
-    /// The application's own, which leaves out those of a snapshot.
+    /// The application's own: not those of a snapshot, but those before it, if the file says.
     pub submits: u64,
     /// Every submit and present, as `gfxrecon-convert` counts them.
     pub queue_calls: u64,
@@ -65,7 +65,7 @@ pub(super) struct Item<'a> {
     pub counts: Counts,
     /// For a call that we know. Its ordinal is right only in a stream that never jumped.
     pub call: Option<Call<'a>>,
-    /// One of ours, other than the list of stacks that went into the calls.
+    /// One of ours, other than those that went into the calls.
     pub annotation: Option<Annotation>,
 }
 
@@ -164,20 +164,28 @@ impl Stream {
             Block::Call { thread, payload, .. } => {
                 let count = self.calls_by_thread.entry(thread as u32).or_default();
                 let position = Position { thread: thread as u32, ordinal: *count };
-                *count += 1;
+                *count = count.wrapping_add(1);
                 let stack = self.stacks.next().unwrap_or_default();
                 if let Some(command) = entry.command {
                     let payload = self.inflater.bytes(payload).map_err(damage)?;
                     let (frame, index) = (entry.frame, Some(entry.index));
                     item.call = Some(Call { command, payload, position, frame, index, stack });
-                    self.counts.submits +=
-                        u64::from(is_submit(command) && !self.counts.in_snapshot);
+                    let is_counted = is_submit(command) && !self.counts.in_snapshot;
+                    self.counts.submits = self.counts.submits.saturating_add(is_counted.into());
                     self.counts.queue_calls += u64::from(is_queue_call(command));
                 }
             }
             Block::Annotation { label, data, .. } => match Annotation::parse(label, data) {
                 Some(Annotation::Calls(stacks)) => self.stacks = stacks.into_iter(),
-                annotation => item.annotation = annotation,
+                Some(Annotation::Resumed(next)) => {
+                    self.calls_by_thread.insert(next.thread, next.ordinal);
+                }
+                annotation => {
+                    if let Some(Annotation::Trimmed { submit, .. }) = annotation {
+                        self.counts.submits = submit;
+                    }
+                    item.annotation = annotation;
+                }
             },
             Block::State(marker) => self.counts.in_snapshot = !marker.is_end,
             _ => {}

@@ -42,7 +42,7 @@ impl Symbolizer {
     }
 
     /// Another that looks in the same folders.
-    pub(super) fn fresh(&self) -> Self {
+    pub fn fresh(&self) -> Self {
         Self { debug_folders: self.debug_folders.clone(), modules: FxHashMap::default() }
     }
 

@@ -60,7 +60,7 @@ struct Examiner<'a> {
 impl Examiner<'_> {
     /// The calls of a step.
     fn calls(&mut self, at: Moment, recording: Option<(Id, u64)>) -> Result<Vec<Examined>> {
-        let (capture, first) = (self.names.capture, recording.map_or(at.index, |it| it.1));
+        let (capture, first) = (self.names.capture(), recording.map_or(at.index, |it| it.1));
         let mut calls = Vec::new();
         capture.read(
             "comparing",
@@ -219,8 +219,14 @@ fn describe(examiners: &mut [Examiner; 2], calls: [Option<Moment>; 2]) -> Result
         }
         _ => {
             let side = usize::from(calls[0].is_none());
+            let has_failed = |call: &Examined| {
+                call.arguments["return"].as_str().is_some_and(|it| it.contains("ERROR"))
+            };
             match calls[side].map(|at| at.command().name).unwrap_or_default() {
                 "vkEndCommandBuffer" => format!("only {} records this command buffer", SIDES[side]),
+                name if examined[side].iter().any(has_failed) => {
+                    format!("{name} fails only in {}", SIDES[side])
+                }
                 name => format!("only {} has this {name}", SIDES[side]),
             }
         }

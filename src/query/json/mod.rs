@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 use style::Style;
 
 /// Above this, JavaScript rounds.
-const MAX_EXACT_INTEGER: u64 = 1 << 53;
+pub const MAX_EXACT_INTEGER: u64 = 1 << 53;
 /// How many bytes of untyped data a person is shown.
 const SHOWN_BYTES: usize = 256;
 
@@ -273,6 +273,23 @@ impl JsonWriter {
         self.number(ty, if ty.wire_size() == Some(4) { bits & u64::from(u32::MAX) } else { bits });
         self.out.push(b',');
     }
+}
+
+/// Calls `change` on each value below `value`, and on itself last.
+pub fn for_each_value(
+    value: &mut serde_json::Value,
+    change: &mut impl FnMut(&mut serde_json::Value),
+) {
+    match value {
+        serde_json::Value::Array(elements) => {
+            elements.iter_mut().for_each(|it| for_each_value(it, change))
+        }
+        serde_json::Value::Object(members) => {
+            members.values_mut().for_each(|it| for_each_value(it, change))
+        }
+        _ => {}
+    }
+    change(value);
 }
 
 /// As `gfxrecon-convert` writes it, which pads only the first byte.
