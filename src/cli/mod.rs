@@ -19,6 +19,7 @@ mod mcp;
 mod objects;
 mod options;
 mod output;
+mod recording;
 mod recover;
 mod report;
 mod run;

@@ -4,12 +4,12 @@ mod adb;
 mod pull;
 mod setup;
 
-use super::options::{FailOn, SourceArgs};
-use super::{output, run};
-use crate::finding::text::{Escaped, Renderer};
+use super::output;
+use super::recording::RecordingArgs;
+use crate::finding::text::Escaped;
 use crate::settings::Settings;
 use adb::{Adb, quoted};
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -28,9 +28,6 @@ pub struct Args {
     /// The app's package name, such as com.example.game
     #[arg(required_unless_present = "restore", value_parser = package_name)]
     package: Option<String>,
-    /// The capture to write, or replace; findings go beside it [default: PACKAGE_TIMESTAMP.gfxr]
-    #[arg(short, long, value_name = "X.gfxr")]
-    output: Option<PathBuf>,
     /// The device, if several are connected
     #[arg(short, long, env = "ANDROID_SERIAL")]
     serial: Option<String>,
@@ -43,17 +40,11 @@ pub struct Args {
     /// The layer's Android library, or a folder with one for each ABI
     #[arg(long, value_name = "PATH")]
     layer: Option<PathBuf>,
-    /// Sets one of the layer's settings
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    /// The least severe finding that makes the exit status 1
-    #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = FailOn::Never)]
-    fail_on: FailOn,
     /// Only restore the settings of a device that was unplugged during a run
     #[arg(long, conflicts_with = "package")]
     restore: bool,
     #[command(flatten)]
-    source: SourceArgs,
+    recording: RecordingArgs,
 }
 
 fn package_name(text: &str) -> Result<String, &'static str> {
@@ -66,25 +57,16 @@ fn package_name(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut settings, mut assignments) = (Settings::default(), Vec::new());
-    for pair in &args.set {
-        let (key, value) =
-            pair.split_once('=').with_context(|| format!("--set {pair}: expected KEY=VALUE"))?;
-        settings.set(key, value).map_err(|problem| anyhow!("--set: {problem}"))?;
-        let limit = setup::LONGEST_PROPERTY_VALUE;
-        ensure!(value.len() <= limit, "--set {key}: Android allows values of up to {limit} bytes");
-        assignments.push((key, value));
-    }
     let adb = Adb::connect(args.serial.clone())?;
     if setup::restore(&adb)? {
         output::note("restored the settings that an earlier run had left on the device");
     }
     let Some(package) = &args.package else { return Ok(ExitCode::SUCCESS) };
-    let renderer = Renderer {
-        color: output::wants_color(&std::io::stderr()),
-        sources: args.source.folders()?,
-    };
-    let capture = run::choose_path(args.output.as_deref(), &settings, Path::new(package))?;
+    let plan = args.recording.plan(Settings::default(), Path::new(package))?;
+    let (mut assignments, limit) = (plan.assignments.clone(), setup::LONGEST_PROPERTY_VALUE);
+    for (key, value) in &assignments {
+        ensure!(value.len() <= limit, "{key}: Android allows values of up to {limit} bytes");
+    }
     let library = setup::find_library(args.layer.as_deref(), &setup::check_app(&adb, package)?)?;
     let now = adb.shell(&["date", "+%s"])?;
     let folder = format!("vkwitness-{now}-{}", std::process::id());
@@ -100,24 +82,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .and_then(|()| with_log(&adb, &now, || watch(&adb, package, &args, &interrupts)));
     let stopped = adb.shell(&["am", "force-stop", package]);
     let restored = setup::restore(&adb);
-    let pulled = stopped.and_then(|_| pull::pull(&adb, package, &folder, &capture));
+    let pulled = stopped.and_then(|_| pull::pull(&adb, package, &folder, &plan.capture));
     let pulled = pulled.with_context(|| format!("the files stay in the app's folder {folder}"));
     let errors = [watched.as_ref().err(), restored.as_ref().err(), pulled.as_ref().err()];
     errors.iter().flatten().for_each(|error| output::error(format_args!("{error:#}")));
-    let mut status = if errors.iter().any(Option::is_some) { super::EXIT_BAD_INPUT } else { 0 };
+    let has_failed = errors.iter().any(Option::is_some);
 
-    let (receipts, mut text) = (pulled.unwrap_or_default(), String::new());
-    if receipts.is_empty() && status == 0 {
-        bail!(
-            "{package} created no Vulkan instance with the layer; `adb logcat -s vulkan` may say why"
-        );
-    }
-    for receipt in &receipts {
-        let findings = run::conclude(receipt, &settings, &args.source, &renderer, &mut text)?;
-        status = status.max(args.fail_on.is_met(&findings).into());
-    }
-    let _ = std::io::stderr().write_all(text.as_bytes());
-    Ok(ExitCode::from(status))
+    let receipts = pulled.unwrap_or_default();
+    ensure!(
+        has_failed || !receipts.is_empty(),
+        "{package} created no Vulkan instance with the layer; `adb logcat -s vulkan` may say why"
+    );
+    let earned = plan.conclude(&receipts);
+    Ok(ExitCode::from(if has_failed { super::EXIT_BAD_INPUT } else { earned }))
 }
 
 /// Shows the layer's messages and the loader's errors, from the device's time `since`, during `work`.
