@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub struct FindingsFile {
     path: PathBuf,
-    file: File,
+    file: Option<File>,
     /// A rewrite may hold a finding that its thread has yet to append.
     written: FxHashSet<(Position, String)>,
 }
@@ -27,7 +27,7 @@ fn lines(findings: &[Finding]) -> io::Result<Vec<u8>> {
 
 impl FindingsFile {
     pub fn open(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: output::open_private(&path)?, path, written: FxHashSet::default() })
+        Ok(Self { file: Some(output::open_private(&path)?), path, written: FxHashSet::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -41,14 +41,17 @@ impl FindingsFile {
     /// When this returns, the finding outlives the process.
     pub fn append(&mut self, finding: &Finding) -> io::Result<()> {
         if self.is_new(finding) {
-            self.file.write_all(&lines(std::slice::from_ref(finding))?)
+            let file = self.file.as_mut().ok_or(io::ErrorKind::NotFound)?;
+            file.write_all(&lines(std::slice::from_ref(finding))?)
         } else {
             Ok(())
         }
     }
 
     pub fn rewrite(&mut self, findings: &[Finding]) -> io::Result<()> {
-        self.file = write(&self.path, findings)?;
+        // Windows does not replace a file that is open.
+        self.file = None;
+        self.file = Some(write(&self.path, findings)?);
         findings.iter().for_each(|finding| _ = self.is_new(finding));
         Ok(())
     }

@@ -31,8 +31,9 @@ static UNLOADS: AtomicU64 = AtomicU64::new(0);
 fn module_at(address: usize, flags: u32) -> Option<HMODULE> {
     let (mut module, flags) =
         (std::ptr::null_mut(), flags | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS);
-    // SAFETY: with this flag, the address is only looked up.
-    (unsafe { GetModuleHandleExW(flags, address as _, &mut module) } != 0).then_some(module)
+    // SAFETY: with this flag, the address is only looked up. Null would mean the executable.
+    (address != 0 && unsafe { GetModuleHandleExW(flags, address as _, &mut module) } != 0)
+        .then_some(module)
 }
 
 pub(super) fn pin_own_module() {
@@ -60,7 +61,7 @@ pub fn unload_count() -> u64 {
 
 pub fn step_out_of(address: usize) -> (Option<Step>, bool) {
     Image::at(address).map_or((None, false), |image| {
-        (image.step((address - image.base() - 1) as u32), image.is_plumbing())
+        (image.step((address - image.base()).wrapping_sub(1) as u32), image.is_plumbing())
     })
 }
 
