@@ -1,9 +1,10 @@
 //! The checked-in manifest and the manual say what the table of settings says.
 
+use serde_json::Value;
 use std::path::Path;
 use std::{env, fs};
 use vkwitness::layer::manifest::{self, Flavor};
-use vkwitness::settings::describe;
+use vkwitness::settings::{self, describe};
 
 /// `expected` makes the file's right contents from its present ones.
 fn check_or_update(file: &str, expected: impl Fn(&str) -> String) {
@@ -32,4 +33,29 @@ fn the_checked_in_manifest_is_current() {
     check_or_update(&format!("layer_manifest/{}", manifest::FILE_NAME), |_| {
         manifest::text(Flavor::Implicit, "libvkwitness.so".as_ref(), false).unwrap()
     });
+}
+
+/// vkconfig drops a whole manifest for one entry that breaks its schema.
+#[test]
+fn every_setting_is_in_the_manifest_as_vkconfig_needs_it() {
+    let features = describe::vkconfig_features();
+    let list = |value: &Value, name| value[name].as_array().unwrap().clone();
+    let entries: Vec<_> =
+        list(&features, "settings").iter().flat_map(|it| list(it, "settings")).collect();
+    let fits = |entry: &Value, value: &Value| match entry["type"].as_str().unwrap() {
+        "BOOL" => value.is_boolean(),
+        "INT" => value.is_i64(),
+        "FLOAT" => value.is_number(),
+        "LIST" => value.is_array(),
+        "ENUM" => list(entry, "flags").iter().any(|flag| flag["key"] == *value),
+        _ => value.is_string(),
+    };
+    assert!(entries.iter().map(|entry| &entry["key"]).eq(settings::all().map(|it| it.key)));
+    for entry in &entries {
+        assert!(fits(entry, &entry["default"]), "{entry}");
+    }
+    for chosen in list(&features, "presets").iter().flat_map(|preset| list(preset, "settings")) {
+        let entry = entries.iter().find(|entry| entry["key"] == chosen["key"]).unwrap();
+        assert!(fits(entry, &chosen["value"]), "{chosen}");
+    }
 }

@@ -15,11 +15,15 @@
 #![cfg(all(target_os = "linux", feature = "tools"))]
 
 mod activation;
+mod android;
 mod correct;
 mod demo;
+mod doctor;
 mod endings;
 mod errors;
 mod faulty;
 mod harness;
+mod install;
 mod launcher;
 mod real_programs;
+mod vkconfig;
