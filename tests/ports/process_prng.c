@@ -1,0 +1,8 @@
+/* Rust's standard library needs this function, which Wine 8 lacks. */
+#include <windows.h>
+
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T size) {
+    return RtlGenRandom(bytes, size);
+}

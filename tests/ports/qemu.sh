@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# The codec's tests and the library's own, which include the auditor's, pass on 64-bit and 32-bit Arm.
+# Both also audit a capture that was made here, and must find what this machine finds.
+# shellcheck disable=SC2154
+
+install_packages qemu-user gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf \
+    libc6-dev-arm64-cross libc6-dev-armhf-cross
+cargo build --locked --bin vkwitness --example shadow_cascades
+(
+    enter_scratch qemu
+    xvfb-run -a "$vkwitness" run -o demo.gfxr -- "$host_target/debug/examples/shadow_cascades" 2>log
+    audit_here demo.gfxr >expected.jsonl
+    [[ -s expected.jsonl ]] || fail "the demo has no findings"
+)
+
+use_cross_rust
+for row in "aarch64-unknown-linux-gnu aarch64-linux-gnu aarch64" \
+    "armv7-unknown-linux-gnueabihf arm-linux-gnueabihf arm"; do
+    read -r target triple processor <<<"$row"
+    say "Testing on $target"
+    options=(--locked --target "$target" --config "target.$target.linker='$triple-gcc'"
+        --config "target.$target.runner='qemu-$processor -L /usr/$triple'")
+    cargo test "${options[@]}" --lib --test codec
+    cargo run "${options[@]}" -- audit --format jsonl --fail-on never "$ports/scratch/qemu/demo.gfxr" |
+        diff "$ports/scratch/qemu/expected.jsonl" -
+    echo "ok: $target finds the same"
+done
