@@ -104,6 +104,7 @@ fn a_running_program_outlives_an_upgrade_and_an_uninstall() {
         home.run(vkwitness(&["install"])).exits_with(0);
         assert_ne!(inode(), loaded);
         home.run(vkwitness(&["uninstall"])).exits_with(0);
+        std::fs::remove_file(home.0.path("vk_layer_settings.txt")).unwrap();
         drop(pipe);
         running.finish().unless_skipped()?.exits_with(0);
         let calls = home.run(vkwitness(&["calls", capture, "--name", "vkDestroyInstance"]));

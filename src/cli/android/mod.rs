@@ -70,9 +70,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let library = setup::find_library(args.layer.as_deref(), &setup::check_app(&adb, package)?)?;
     let now = adb.shell(&["date", "+%s"])?;
     let folder = format!("vkwitness-{now}-{}", std::process::id());
-    let file = format!("{folder}/capture.gfxr");
+    let [file, dump] = ["gfxr", "vkdump"].map(|ending| format!("{folder}/{}.{ending}", pull::STEM));
     // With timestamps, a process that Android restarts replaces nothing.
-    assignments.extend([("capture_file", file.as_str()), ("capture_file_timestamp", "true")]);
+    assignments.extend([
+        ("capture_file", file.as_str()),
+        ("crash_dump_file", &dump),
+        ("capture_file_timestamp", "true"),
+    ]);
 
     let (interrupt, interrupts) = mpsc::channel();
     ctrlc::set_handler(move || _ = interrupt.send(()))?;
@@ -90,7 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let receipts = pulled.unwrap_or_default();
     ensure!(
-        has_failed || !receipts.is_empty(),
+        has_failed || !receipts.is_empty() || !plan.settings.is_recording(),
         "{package} created no Vulkan instance with the layer; `adb logcat -s vulkan` may say why"
     );
     let earned = plan.conclude(&receipts);

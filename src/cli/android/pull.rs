@@ -3,10 +3,13 @@
 use super::adb::Adb;
 use crate::capture::receipt::Receipt;
 use crate::capture::{self, output as files};
+use crate::cli::output;
 use anyhow::{Context, ensure};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+/// What the files are called on the device.
+pub const STEM: &str = "capture";
 const FINDINGS: &str = ".findings.jsonl";
 
 /// Moves everything out of `folder`, which is in the app's data folder. The first recording becomes
@@ -34,6 +37,13 @@ pub fn pull(
     Ok(receipts)
 }
 
+/// `X_frame_4.gfxr` or `X.vkdump` for `X.gfxr`.
+fn sibling(capture: &Path, ending: &str) -> PathBuf {
+    let mut name = capture.with_extension("").into_os_string();
+    name.push(ending);
+    name.into()
+}
+
 fn rename(staging: &Path, capture: &Path) -> anyhow::Result<Vec<Receipt>> {
     let entries = fs::read_dir(staging)?.flatten();
     let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
@@ -52,13 +62,11 @@ fn rename(staging: &Path, capture: &Path) -> anyhow::Result<Vec<Receipt>> {
             |name: &mut String| stems.iter().rfind(|it| name.starts_with(*it)) == Some(stem);
         for name in names.extract_if(.., is_part) {
             let rest = &name[stem.len()..];
-            let mut sibling = target.with_extension("").into_os_string();
-            sibling.push(rest);
             let path: PathBuf = match rest {
                 FINDINGS => receipt.findings.insert(files::findings_path(&target)).clone(),
                 ".gfxr" => receipt.capture.insert(target.clone()).clone(),
                 ".gfxr.spool" => target.with_added_extension("spool"),
-                _ => sibling.into(),
+                _ => sibling(&target, rest),
             };
             fs::rename(staging.join(&name), &path).with_context(|| path.display().to_string())?;
             if rest != ".gfxr" && rest.ends_with(".gfxr") {
@@ -66,6 +74,12 @@ fn rename(staging: &Path, capture: &Path) -> anyhow::Result<Vec<Receipt>> {
             }
         }
         receipts.push(receipt);
+    }
+    // What is left are crash dumps, which have no timestamp.
+    for name in names {
+        let path = sibling(capture, name.strip_prefix(STEM).unwrap_or(&name));
+        fs::rename(staging.join(&name), &path).with_context(|| path.display().to_string())?;
+        output::note(format_args!("wrote {}", path.display()));
     }
     Ok(receipts)
 }

@@ -5,7 +5,7 @@ use crate::cli::library;
 use crate::layer::NAME;
 use crate::layer::manifest::{DISABLE_VARIABLE, ENABLE_VARIABLE, FILE_NAME, Flavor};
 use crate::platform::discovery;
-use crate::settings::Settings;
+use crate::settings::{CrashTier, Settings};
 use serde_json::Value;
 use std::path::Path;
 use std::{env, fs};
@@ -131,8 +131,8 @@ fn loader_settings() -> Option<String> {
 fn settings(reasons: &mut Vec<String>) {
     let (settings, mistakes) = Settings::load(Vec::new());
     reasons.extend(mistakes.into_iter().map(|mistake| format!("{mistake}. It is ignored.")));
-    if !settings.capture && !settings.audit {
-        reasons.push("The settings `capture` and `audit` are both off.".into());
+    if !settings.is_recording() && settings.crash_dump == CrashTier::Off {
+        reasons.push("The settings `capture`, `audit` and `crash_dump` are all off.".into());
     }
     if !settings.capture_process_name.is_empty() {
         reasons.push(format!(
