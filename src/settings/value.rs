@@ -30,7 +30,8 @@ pub trait Value: Sized {
 
 /// `None` for an empty text.
 impl<T: Value> Value for Option<T> {
-    const KIND: Kind = T::KIND;
+    /// vkconfig lets only text and paths be empty.
+    const KIND: Kind = if matches!(T::KIND, Kind::OutputFile) { T::KIND } else { Kind::Text };
 
     fn parse(text: &str) -> Result<Self, String> {
         (!text.is_empty()).then(|| T::parse(text)).transpose()
