@@ -10,14 +10,18 @@ pub mod finding;
 pub mod format;
 pub mod layer;
 mod log;
+pub mod lower;
 #[cfg(feature = "tools")]
 mod mcp;
 pub mod platform;
 #[cfg(feature = "tools")]
 pub mod query;
+pub mod range;
 pub mod ranges;
 #[cfg(feature = "tools")]
 pub mod report;
 pub mod schema;
 pub mod settings;
+pub mod spirv;
+pub mod state;
 pub mod trim;

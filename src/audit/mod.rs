@@ -1,7 +1,7 @@
 //! One auditor for live calls and for files. It reads encoded bytes and does no I/O.
 //!
 //! A file's reader calls [`Auditor::enter`] and then [`Auditor::leave`] for each call in turn. The
-//! layer calls them from many threads, by the command's [`Timing`](crate::schema::Timing):
+//! layer calls them from many threads, by the command's [`Timing`]:
 //!
 //! | Timing | `enter` | `leave` |
 //! |---|---|---|
@@ -11,12 +11,30 @@
 //!
 //! "In stream order" means under the one lock that numbers the calls. So `enter` of an `After` call
 //! only checks, `enter` never looks at results or outputs, and both sides find the same.
+//!
+//! [`crate::state`] finds the faults. Each file in `rules` words one kind, and `log` folds repeats.
 
-use crate::codec::{self, Id};
-use crate::finding::{Coverage, Finding, Position};
+mod log;
+mod rules;
+mod words;
+
+pub use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Work};
+
+use crate::codec::{self, Id, walk};
+use crate::finding::{CallRef, Coverage, Finding, ObjectRef, Position};
 use crate::format::annotation::{Annotation, StackId};
-use crate::schema::Command;
-use std::ops::Range;
+use crate::lower::{self, Lowering};
+use crate::range;
+use crate::schema::{Command, Level, Lifecycle, Op, Timing, vk};
+use crate::state::fault::Fault;
+use crate::state::object::{Body, Cache, Object, Objects};
+use crate::state::record::{self, Stamp};
+use crate::state::site::Site;
+use crate::state::world::World;
+use crate::state::{Env, Settings};
+use log::Log;
+use parking_lot::Mutex;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
@@ -37,72 +55,273 @@ pub struct Options {
     pub memory_effects: bool,
 }
 
-/// Names one batch of submitted work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Work(pub u64);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DeviceUse {
-    /// It does read these bytes, so the host must leave them alone.
-    Reads,
-    /// It may write any of these bytes.
-    MayWrite,
-    /// It writes every one of these bytes.
-    Overwrites,
-}
-
-/// What work does to host-visible memory, through buffers and linear images.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DeviceAccess {
-    pub work: Work,
-    pub memory: Id,
-    /// From the start of the allocation.
-    pub bytes: Range<u64>,
-    pub kind: DeviceUse,
+/// One step in the life of the watched object.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub what: Happening,
+    pub at: CallRef,
+    /// How many queue submissions preceded it.
+    pub submit: u64,
+    /// With the bytes or subresources concerned.
+    pub object: ObjectRef,
+    /// Outermost first.
+    pub labels: Vec<String>,
 }
 
 /// What a call led to. The caller empties it.
 #[derive(Debug, Default)]
 pub struct Effects {
-    /// Findings at their first occurrence.
+    /// Findings at their first occurrence, and again if a later one is more severe.
     pub findings: Vec<Finding>,
-    /// Reported at the submit. The application sees the GPU's results only in bytes listed here, so
-    /// no write may be missing.
+    /// The application sees the GPU's results only in bytes listed here, so no write may be missing.
+    /// Writes start at the submit and reads when the work is released. Any ordered call can start
+    /// some: a wait that is no proof of completion finishes work and starts its writes again.
     pub started: Vec<DeviceAccess>,
-    /// Work that the application has now seen complete.
+    /// Work that the application has now seen complete. One call may start and finish the same work,
+    /// so take `started` in first.
     pub finished: Vec<Work>,
+    /// See [`Auditor::watch`].
+    pub history: Vec<Event>,
 }
 
 /// One thread's caches and output.
 #[derive(Default)]
 pub struct Context {
     pub effects: Effects,
+    cache: Cache,
+    /// The command buffer of the last recorded call.
+    recording: Option<Arc<Object>>,
+    faults: Vec<Fault>,
+    /// The current call has findings from before it had a place in the stream.
+    has_unplaced_findings: bool,
 }
 
-pub struct Auditor {}
+pub struct Auditor {
+    settings: Settings,
+    objects: Objects,
+    world: Mutex<World>,
+    log: Mutex<Log>,
+}
+
+impl Call<'_> {
+    #[inline]
+    fn site(&self) -> Site {
+        Site::new(self.command, self.position, self.frame, self.index, self.stack)
+    }
+
+    /// Its `VkResult`; success if it has none.
+    fn result(&self) -> i32 {
+        let bytes = self.payload.last_chunk().filter(|_| self.command.returns_vk_result());
+        bytes.map_or(vk::SUCCESS, |bytes| i32::from_le_bytes(*bytes))
+    }
+}
 
 impl Auditor {
-    pub fn new(_: Options) -> Self {
-        Self {}
+    pub fn new(Options { rules, memory_effects }: Options) -> Self {
+        let settings = Settings { rules, memory_effects, watched: Id::NULL };
+        Self {
+            settings,
+            objects: Objects::default(),
+            world: Mutex::default(),
+            log: Mutex::default(),
+        }
     }
 
-    pub fn enter(&self, _: &mut Context, _: &Call) -> codec::Result<()> {
-        Ok(())
+    /// From now on, [`Effects::history`] gets all that happens to one object, in the order of
+    /// execution. Draws that repeat an access within a subpass are listed once.
+    pub fn watch(&mut self, object: Id) {
+        self.settings.watched = object;
     }
 
-    pub fn leave(&self, _: &mut Context, _: &Call) -> codec::Result<()> {
-        Ok(())
+    /// Says whether the calls that follow are a trimmed capture's snapshot. What they create has an
+    /// unknown history.
+    pub fn set_snapshot(&self, is_inside: bool) {
+        self.world.lock().is_in_snapshot = is_inside;
+    }
+
+    #[inline]
+    pub fn enter(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
+        match call.command.timing {
+            Timing::Recorded => self.record(context, call),
+            Timing::Before => self.in_order(context, call, |world, env| {
+                check_handles(call, env)?;
+                world.apply(call.command, call.payload, env)
+            }),
+            Timing::After if self.settings.rules => {
+                let checked = check_handles(
+                    call,
+                    &mut self.env(&mut context.cache, &mut context.faults, call),
+                );
+                context.has_unplaced_findings = !context.faults.is_empty();
+                if context.has_unplaced_findings {
+                    let submits = self.world.lock().stamp.submits;
+                    self.report(context, Stamp { sequence: u64::MAX, submits });
+                }
+                checked
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub fn leave(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
+        let (command, result) = (call.command, call.result());
+        if command.timing != Timing::After && result >= 0 {
+            return Ok(());
+        }
+        if std::mem::take(&mut context.has_unplaced_findings) {
+            let submits = self.world.lock().stamp.submits;
+            self.log.lock().place(call.position, submits);
+        }
+        self.in_order(context, call, |world, env| match command.op {
+            _ if result >= 0 => world.apply(command, call.payload, env),
+            // Once the device is lost, everything may be destroyed.
+            _ if result == vk::ERROR_DEVICE_LOST => {
+                world.complete_device(None, env);
+                Ok(())
+            }
+            Op::QueueSubmit | Op::QueueSubmit2 | Op::QueueBindSparse => {
+                world.abandon(call.payload, env)
+            }
+            _ => Ok(()),
+        })
     }
 
     /// Takes in an annotation, in stream order.
-    pub fn annotate(&self, _: &mut Context, _: &Annotation) {}
+    pub fn annotate(&self, context: &mut Context, annotation: &Annotation) {
+        match *annotation {
+            Annotation::Stack { id, ref frames } => self.log.lock().define_stack(id, frames),
+            Annotation::HostWrite { memory, offset, size } => {
+                let world = self.world.lock();
+                context
+                    .faults
+                    .extend(world.blame_host_write(Id(memory), &range::span(offset, size)));
+                self.report(context, world.stamp);
+            }
+            Annotation::Unflushed { memory, offset, size } => {
+                if let Some(memory) = self.objects.get(Id(memory)) {
+                    self.world.lock().note_unflushed(&memory, &range::span(offset, size));
+                }
+            }
+            Annotation::Unrecorded { .. } => self.world.lock().note_unrecorded(),
+            _ => {}
+        }
+    }
 
-    /// Every finding so far, with its count.
+    /// Every finding so far, with its count, in the order of first occurrence.
     pub fn findings(&self) -> Vec<Finding> {
-        Vec::new()
+        self.log.lock().findings()
     }
 
     pub fn coverage(&self) -> Coverage {
-        Coverage::default()
+        let world = self.world.lock();
+        let mut unchecked = world.unchecked;
+        unchecked.add_all(&self.log.lock().unchecked);
+        let unchecked = unchecked.counts().map(|(reason, count)| (reason.into(), count)).collect();
+        Coverage { frames: world.frames, submits: world.stamp.submits, unchecked }
     }
+
+    #[inline]
+    fn env<'a>(&'a self, cache: &'a mut Cache, faults: &'a mut Vec<Fault>, call: &Call) -> Env<'a> {
+        Env { settings: self.settings, site: call.site(), objects: &self.objects, cache, faults }
+    }
+
+    #[inline]
+    fn record(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
+        let id = lower::first_handle(call.payload)?;
+        let Some(object) = Cache::refresh(&mut context.recording, &self.objects, id) else {
+            return Ok(());
+        };
+        let Body::CommandBuffer(buffer) = &object.body else { return Ok(()) };
+        let mut env = self.env(&mut context.cache, &mut context.faults, call);
+        let mut lowered = Ok(());
+        if object.is_dead() {
+            env.live(id);
+        } else {
+            let mut locked;
+            match lower::lowering::<record::Command>(call.command) {
+                Lowering::Nothing => return Ok(()),
+                Lowering::NamesLayout => _ = env.live(lower::second_parameter(call.payload)?),
+                Lowering::By(lower) => {
+                    locked = buffer.lock();
+                    if let Some(mut sink) = locked.command(env) {
+                        lowered = lower(&mut sink, call.command, call.payload);
+                    }
+                }
+            }
+        }
+        if !context.faults.is_empty() {
+            let stamp = buffer.stamp().unwrap_or_default();
+            self.report(context, stamp);
+        }
+        lowered
+    }
+
+    /// Runs a change to the world, and passes on what came of it.
+    fn in_order(
+        &self,
+        context: &mut Context,
+        call: &Call,
+        change: impl FnOnce(&mut World, &mut Env) -> codec::Result<()>,
+    ) -> codec::Result<()> {
+        let mut world = self.world.lock();
+        let stamp = world.stamp;
+        let changed =
+            change(&mut world, &mut self.env(&mut context.cache, &mut context.faults, call));
+        let (output, effects) = (&mut world.output, &mut context.effects);
+        effects.started.append(&mut output.started);
+        effects.finished.append(&mut output.finished);
+        if !output.history.is_empty()
+            && let Some(watched) = self.objects.get(self.settings.watched)
+        {
+            let log = self.log.lock();
+            effects.history.extend(output.history.drain(..).map(|moment| Event {
+                what: moment.what,
+                at: log.call(&moment.at.site),
+                submit: stamp.submits,
+                object: words::object_ref(&watched, moment.part.as_ref()),
+                labels: words::label_names(&moment.at.labels),
+            }));
+        }
+        if !context.faults.is_empty() {
+            self.report(context, stamp);
+        }
+        changed
+    }
+
+    #[cold]
+    fn report(&self, context: &mut Context, stamp: Stamp) {
+        if self.settings.rules {
+            self.log.lock().add(&mut context.faults, stamp, &mut context.effects.findings);
+        }
+        context.faults.clear();
+    }
+}
+
+/// Reports the dead among the handles of a call outside a command buffer.
+#[inline]
+fn check_handles(call: &Call, env: &mut Env) -> codec::Result<()> {
+    let command = call.command;
+    if !env.settings.rules || command.level == Level::Global {
+        return Ok(());
+    }
+    if !command.names_other_objects || World::checks_handles(command.op) {
+        env.live(lower::first_handle(call.payload)?);
+        return Ok(());
+    }
+    // Whatever it stands on, an object may still be destroyed.
+    let needs_memory = command.lifecycle == Lifecycle::Creates;
+    walk::handles(command, call.payload, |field, id| {
+        if field.output || field.may_be_ignored {
+            return;
+        }
+        let resource = env.live(id).filter(|_| needs_memory).and_then(|it| it.resource());
+        if let Some(memory) = resource
+            .and_then(|it| it.binding.get())
+            .filter(|it| it.memory.is_dead())
+            .map(|it| it.memory.id)
+        {
+            env.live(memory);
+        }
+    })
 }

@@ -55,6 +55,7 @@ impl Feed {
                 *unknown_calls += u64::from(!stream::is_decoded(call, audited)?);
             }
             (_, Some(annotation), _) => auditor.annotate(context, annotation),
+            (.., Block::State(marker)) => auditor.set_snapshot(!marker.is_end),
             (.., Block::Call { .. }) => *unknown_calls += 1,
             _ => {}
         }

@@ -1,0 +1,65 @@
+//! What the state tells its caller besides faults.
+
+use super::fault::Part;
+use super::site::Origin;
+use crate::codec::Id;
+use std::ops::Range;
+
+/// Names one batch of submitted work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Work(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeviceUse {
+    /// It does read these bytes, so the host must leave them alone.
+    Reads,
+    /// It may write any of these bytes.
+    MayWrite,
+    /// It writes every one of these bytes.
+    Overwrites,
+}
+
+/// What work does to host-visible memory, through buffers and linear images.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceAccess {
+    pub work: Work,
+    pub memory: Id,
+    /// From the start of the allocation.
+    pub bytes: Range<u64>,
+    pub kind: DeviceUse,
+}
+
+/// Something that happened to the watched object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Happening {
+    Create,
+    /// To this allocation, at this offset.
+    Bind(Id, u64),
+    /// A submitted command buffer uses it; the call is its first use there.
+    Use,
+    /// With the `VkPipelineStageFlags2` and `VkAccessFlags2` of the access.
+    Read {
+        stages: u64,
+        access: u64,
+    },
+    Write {
+        stages: u64,
+        access: u64,
+    },
+    /// It may have been written in some way that cannot be followed.
+    MayWrite,
+    /// Between two `VkImageLayout`s.
+    Transition {
+        from: u32,
+        to: u32,
+    },
+    Discard,
+    Destroy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub what: Happening,
+    pub at: Origin,
+    pub part: Option<Part>,
+}
