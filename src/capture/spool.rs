@@ -4,13 +4,14 @@
 //! |---|---|
 //! | `control` | The last checkpoint. The recording process keeps it locked |
 //! | `ring-N` | One ring |
-//! | `spill-N` | One record that was too large for a ring |
+//! | `spill-N` | One record, or a part of one, that was too large for a ring |
 
 use super::output::create_private;
 use super::ring_file::{self, Ring, RingFile};
 use crate::format::Codec;
 use crate::platform::{self, check_size_limit};
 use memmap2::MmapRaw;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -142,28 +143,52 @@ impl Spool {
         RingFile::map(&create_reserved(&path, (ring_file::HEADER_SIZE + capacity) as u64)?)
     }
 
-    /// The rings on disk. One that was still being made holds no records and is left out.
+    /// The rings on disk, oldest first. One that was still being made holds no records and is left out.
     pub fn rings(&self) -> io::Result<Vec<Ring>> {
-        let mut rings = Vec::new();
+        let mut rings = BTreeMap::new();
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            if entry.file_name().as_encoded_bytes().starts_with(b"ring-") {
-                rings.extend(RingFile::map(
-                    &File::options().read(true).write(true).open(entry.path())?,
-                ));
+            let name = entry.file_name();
+            if let Some(Ok(number)) =
+                name.to_string_lossy().strip_prefix("ring-").map(str::parse::<u64>)
+            {
+                let file = File::options().read(true).write(true).open(entry.path())?;
+                rings.extend(RingFile::map(&file).map(|ring| (number, ring)));
             }
         }
-        Ok(rings)
+        Ok(rings.into_values().collect())
     }
 
-    /// Stores a large record, and returns the number that stands for it in a ring.
-    pub fn spill(&self, first: &[u8], second: &[u8]) -> io::Result<u64> {
+    /// Stores a large record, and returns the numbers of its files, which stand for it in a ring.
+    /// Filling the page cache takes longer than copying, so up to `threads` share the work.
+    pub fn spill(&self, first: &[u8], second: &[u8], threads: usize) -> io::Result<Vec<u8>> {
+        const SMALLEST_SHARE: usize = 1 << 20;
         check_size_limit((first.len() + second.len()) as u64)?;
-        let number = self.files.fetch_add(1, Relaxed);
-        let mut file = create_private(&self.spill_path(number))?;
-        file.write_all(first)?;
-        file.write_all(second)?;
-        Ok(number)
+        let store = |first: &[u8], second: &[u8]| -> io::Result<[u8; 8]> {
+            let number = self.files.fetch_add(1, Relaxed);
+            let mut file = create_private(&self.spill_path(number))?;
+            file.write_all(first)?;
+            file.write_all(second)?;
+            Ok(number.to_le_bytes())
+        };
+        let mut shares = second.chunks(second.len().div_ceil(threads).max(SMALLEST_SHARE));
+        let own = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let start = |share| {
+                platform::quietly(|| {
+                    std::thread::Builder::new().spawn_scoped(scope, move || store(&[], share))
+                })
+            };
+            let helpers: Vec<_> = shares.map(|share| start(share).map_err(|_| share)).collect();
+            let mut numbers = store(first, own)?.to_vec();
+            for helper in helpers {
+                numbers.extend(match helper {
+                    Ok(helper) => helper.join().map_err(|_| io::ErrorKind::Other)??,
+                    Err(share) => store(&[], share)?,
+                });
+            }
+            Ok(numbers)
+        })
     }
 
     pub fn spill_path(&self, number: u64) -> PathBuf {

@@ -15,9 +15,9 @@ use parking_lot::{Condvar, Mutex};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -26,6 +26,8 @@ const THREAD_RING_SIZE: usize = 2 << 20;
 const FILL_RING_SIZE: usize = 16 << 20;
 /// The writer is woken each time a ring's head passes a multiple of this.
 const WAKE_EVERY: u64 = 512 << 10;
+static BURST_THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(8));
 const WRITER_PERIOD: Duration = Duration::from_millis(20);
 
 /// The right to number records. Whoever holds it decides what comes next in the capture.
@@ -48,6 +50,10 @@ struct Shared {
     /// Set once nothing more will be written, with the reason if it is a failure.
     ending: Mutex<Option<Option<String>>>,
     closed: AtomicBool,
+    /// A burst is being recorded, and the writer leaves the processors to it.
+    is_held: AtomicBool,
+    /// The writer has yet to catch up with a burst. Full rings are replaced instead of waited for.
+    is_behind: AtomicBool,
     wanted: Mutex<bool>,
     wake: Condvar,
 }
@@ -74,6 +80,8 @@ impl Stream {
             idle_rings: Mutex::default(),
             ending: Mutex::default(),
             closed: AtomicBool::new(false),
+            is_held: AtomicBool::new(false),
+            is_behind: AtomicBool::new(false),
             wanted: Mutex::default(),
             wake: Condvar::new(),
         });
@@ -93,7 +101,7 @@ impl Stream {
     pub fn producer(&self) -> Producer {
         let recycled = self.shared.idle_rings.lock().pop();
         let ring = recycled.or_else(|| self.shared.add_ring(THREAD_RING_SIZE));
-        Producer { shared: self.shared.clone(), ring, head: 0 }
+        Producer { shared: self.shared.clone(), ring, head: 0, is_bulk: false }
     }
 
     /// A producer for the contents of mapped memory.
@@ -102,7 +110,20 @@ impl Stream {
             shared: self.shared.clone(),
             ring: self.shared.add_ring(FILL_RING_SIZE),
             head: 0,
+            is_bulk: true,
         }
+    }
+
+    /// Takes gigabytes from `record` as fast as the spool can, and lets nobody wait for their writing.
+    pub fn burst<T>(&self, record: impl FnOnce(Producer) -> T) -> T {
+        self.shared.is_held.store(true, Release);
+        self.shared.is_behind.store(true, Release);
+        let mut producer = self.producer();
+        producer.is_bulk = true;
+        let recorded = record(producer);
+        self.shared.is_held.store(false, Release);
+        self.shared.wake_writer();
+        recorded
     }
 
     /// Stops the capture early, and says why in the log and in the file.
@@ -150,10 +171,16 @@ impl Shared {
 
     fn write(&self, mut writer: Writer) {
         let pass = |writer: &mut Writer| {
+            let was_behind = self.is_behind.load(Acquire);
+            if self.is_held.load(Acquire) && !self.closed.load(Acquire) {
+                return Ok(());
+            }
             let limit = rank_after(self.published.0.load(Acquire));
             self.new_rings.lock().drain(..).for_each(|ring| writer.add(ring));
             writer.prefault_busy_rings();
-            writer.drain(limit)
+            writer.drain(limit)?;
+            self.is_behind.fetch_and(!was_behind, Release);
+            io::Result::Ok(())
         };
         let failure = loop {
             let ending = self.ending.lock().clone();
@@ -191,6 +218,8 @@ pub struct Producer {
     /// `None` if the capture had ended when this was made.
     ring: Option<Arc<Ring>>,
     head: u64,
+    /// It takes no calls, or none that can be amended.
+    is_bulk: bool,
 }
 
 impl Producer {
@@ -264,11 +293,19 @@ impl Producer {
     fn push_slowly(&mut self, tag: Tag, first: &[u8], second: &[u8]) {
         let Some(ring) = self.ring.clone() else { return };
         if first.len() + second.len() > ring.largest_record() {
-            match self.shared.spool.spill(first, second) {
-                Ok(number) => self.push(Tag { spilled: true, ..tag }, &number.to_le_bytes(), &[]),
+            let threads = if self.shared.is_held.load(Relaxed) { *BURST_THREADS } else { 1 };
+            match self.shared.spool.spill(first, second, threads) {
+                Ok(numbers) => self.push(Tag { spilled: true, ..tag }, &numbers, &[]),
                 Err(error) => self.shared.end(Some(error.to_string())),
             }
             return self.shared.wake_writer();
+        }
+        // An amendment must be in the ring of its call, so a thread moves on only with a new call.
+        let may_move = self.is_bulk || matches!(tag.kind, Kind::Call | Kind::OpenCall);
+        if may_move && self.shared.is_behind.load(Acquire) {
+            self.leave_driver();
+            (self.ring, self.head) = (self.shared.add_ring(FILL_RING_SIZE), 0);
+            return self.push(tag, first, second);
         }
         while !self.shared.closed.load(Acquire) {
             // SAFETY: as in `push`.
@@ -362,6 +399,29 @@ mod tests {
             stream.finish();
             assert!(payloads(stream.path()) == [b"submit=9".to_vec(), large]);
         }
+    }
+
+    #[test]
+    fn a_burst_keeps_its_order_across_rings_and_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let (stream, order) = (start(&folder, Codec::Lz4), &mut Order::default());
+        let sizes = (0..300).map(|count| if count % 100 == 1 { 5 << 20 } else { 100 << 10 });
+        let payload =
+            |(size, first): (usize, u32)| (first..).flat_map(u32::to_le_bytes).take(size).collect();
+        let sent: Vec<Vec<u8>> = sizes.zip(0..).map(payload).collect();
+        stream.burst(|mut producer| {
+            number(&mut producer, order, Kind::Call, b"first");
+            for payload in &sent {
+                producer.follow(
+                    Kind::Call,
+                    0,
+                    &write::call_header(WIRE_ID, 1, payload.len()),
+                    payload,
+                );
+            }
+        });
+        stream.finish();
+        assert!(payloads(stream.path())[1..] == sent);
     }
 
     #[test]

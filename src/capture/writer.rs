@@ -130,13 +130,17 @@ impl Writer {
 
     #[inline]
     fn take(&mut self, at: usize, record: &Record) -> io::Result<()> {
-        let spilled;
+        let mut spilled = Vec::new();
         let mut block = record.bytes;
         if record.tag.spilled {
-            let number = u64::from_le_bytes(block.try_into().map_err(io::Error::other)?);
-            spilled = fs::read(self.spool.spill_path(number))?;
+            for number in block.as_chunks().0.iter().copied().map(u64::from_le_bytes) {
+                io::Read::read_to_end(
+                    &mut File::open(self.spool.spill_path(number))?,
+                    &mut spilled,
+                )?;
+                self.spills.push(number);
+            }
             block = &spilled;
-            self.spills.push(number);
         }
         match record.tag.kind {
             Kind::Padding => {}

@@ -35,7 +35,7 @@ pub use family::{Pages, page_size, watchable_pages};
 pub use kernel::{Watcher, is_readable, prefault, zeroed_pages};
 // Threads and this process
 pub use family::exit_at_once;
-pub use family::{ThreadExit, await_sync_file, forks, spawn_quietly, watch_process};
+pub use family::{ThreadExit, await_sync_file, forks, quietly, watch_process};
 // Call stacks
 pub use kernel::{place_of, stack_bounds, step_out_of, unload_count};
 // The application's surroundings
@@ -47,6 +47,14 @@ pub use host::{Keyboard, log, output_folder, program, property, settings_files};
 pub use family::child::{is_running, run_to_end, shield_from_interrupts};
 #[cfg(feature = "tools")]
 pub use family::discovery;
+
+/// Starts a thread that none of the application's signals can be delivered to.
+pub fn spawn_quietly(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> std::io::Result<std::thread::JoinHandle<()>> {
+    quietly(|| std::thread::Builder::new().name(name.into()).spawn(work))
+}
 
 /// How important a message is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -233,28 +233,28 @@ impl Trimmer {
             }
         };
         let stream = stream.inspect_err(|_| state.schedule.skip(span)).ok()?;
-        let script = &mut Script::new(stream.producer(), opening.order);
-        if !state.streams.is_empty() {
-            script.annotate(&opening.heading);
-        }
+        let heading = Some(opening.heading).filter(|_| !state.streams.is_empty());
         state.schedule.open(span);
         state.streams.push(stream.clone());
         (state.is_open, state.failed_attempts) = (true, 0);
         self.epoch.fetch_add(1, Relaxed);
 
         let (frame, submit) = (state.schedule.frame, state.schedule.submit);
-        opening.annotations.iter().for_each(|annotation| script.annotate(annotation));
-        script.block(|block| write::state_marker(block, Marker { is_end: false, frame }));
         let devices = state.ledger.devices().into_iter();
         let mut gpus: Vec<_> = devices.filter_map(|id| Some((id, gpu_of(id)?))).collect();
-        let unread = state.ledger.write(&mut gpus, script);
-        if unread > 0 {
-            let what = format!("the contents of {unread} buffers or images at the snapshot");
-            log!(Warning, "{} lacks {what}", stream.path().display());
-            script.annotate(&Annotation::Unrecorded { what });
-        }
-        script.annotate(&Annotation::Trimmed { submit, findings: opening.findings });
-        script.block(|block| write::state_marker(block, Marker { is_end: true, frame }));
+        stream.burst(|producer| {
+            let script = &mut Script::new(producer, opening.order);
+            heading.iter().chain(&opening.annotations).for_each(|it| script.annotate(it));
+            script.block(|block| write::state_marker(block, Marker { is_end: false, frame }));
+            let unread = state.ledger.write(&mut gpus, script);
+            if unread > 0 {
+                let what = format!("the contents of {unread} buffers or images at the snapshot");
+                log!(Warning, "{} lacks {what}", stream.path().display());
+                script.annotate(&Annotation::Unrecorded { what });
+            }
+            script.annotate(&Annotation::Trimmed { submit, findings: opening.findings });
+            script.block(|block| write::state_marker(block, Marker { is_end: true, frame }));
+        });
         log!(Info, "capturing {span} in {}", stream.path().display());
         Some(stream)
     }

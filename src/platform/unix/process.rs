@@ -2,10 +2,8 @@
 //! every handler here valid.
 
 use std::ffi::c_void;
-use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 static AT_EXIT: OnceLock<fn()> = OnceLock::new();
@@ -72,17 +70,14 @@ impl ThreadExit {
     }
 }
 
-/// Starts a thread that none of the application's signals can be delivered to.
-pub fn spawn_quietly(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
+/// Threads that `spawn` starts can get none of the application's signals.
+pub fn quietly<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are initialised before use, and the caller's mask is put back.
     unsafe {
         let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let spawned = thread::Builder::new().name(name.into()).spawn(work);
+        let spawned = spawn();
         libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
         spawned
     }

@@ -3,9 +3,7 @@
 use super::modules;
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::io;
 use std::ops::Range;
-use std::thread::{self, JoinHandle};
 use windows_sys::Win32::System::Diagnostics::Debug::{IsDebuggerPresent, OutputDebugStringW};
 use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetCurrentThreadStackLimits, TerminateProcess,
@@ -51,11 +49,8 @@ impl ThreadExit {
     }
 }
 
-pub fn spawn_quietly(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(work)
+pub fn quietly<T>(spawn: impl FnOnce() -> T) -> T {
+    spawn()
 }
 
 /// No Windows driver exports sync files.
