@@ -203,6 +203,10 @@ impl Auditor {
                     self.world.lock().note_unflushed(&memory, &range::span(offset, size));
                 }
             }
+            Annotation::Trimmed { submit, .. } => {
+                let world = &mut *self.world.lock();
+                (world.stamp.submits, world.first_submit) = (submit, submit);
+            }
             Annotation::Unrecorded { .. } => self.world.lock().note_unrecorded(),
             _ => {}
         }
@@ -218,7 +222,11 @@ impl Auditor {
         let mut unchecked = world.unchecked;
         unchecked.add_all(&self.log.lock().unchecked);
         let unchecked = unchecked.counts().map(|(reason, count)| (reason.into(), count)).collect();
-        Coverage { frames: world.frames, submits: world.stamp.submits, unchecked }
+        Coverage {
+            frames: world.frames,
+            submits: world.stamp.submits.saturating_sub(world.first_submit),
+            unchecked,
+        }
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use crate::audit::{Auditor, Context, Options};
 use crate::codec::Id;
 use crate::finding::suppress::Suppressions;
 use crate::finding::{Coverage, Finding, Severity};
+use crate::format::annotation::Annotation;
 use crate::format::{self, Block, Cause};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -35,17 +36,19 @@ pub(super) struct Feed {
     /// Holds the effects of the last block.
     pub context: Context,
     unknown_calls: u64,
+    /// What the run had found before a trimmed capture starts.
+    earlier: Vec<Finding>,
 }
 
 impl Feed {
     pub fn new() -> Self {
         let auditor = Auditor::new(Options { rules: true, memory_effects: false });
-        Self { auditor, context: Context::default(), unknown_calls: 0 }
+        Self { auditor, context: Context::default(), unknown_calls: 0, earlier: Vec::new() }
     }
 
     #[inline]
     pub fn block(&mut self, item: &Item) -> std::result::Result<(), Cause> {
-        let Self { auditor, context, unknown_calls } = self;
+        let Self { auditor, context, unknown_calls, earlier } = self;
         context.effects.findings.clear();
         context.effects.finished.clear();
         match (&item.call, &item.annotation, item.entry.block) {
@@ -54,7 +57,12 @@ impl Feed {
                     auditor.enter(context, call).and_then(|()| auditor.leave(context, call));
                 *unknown_calls += u64::from(!stream::is_decoded(call, audited)?);
             }
-            (_, Some(annotation), _) => auditor.annotate(context, annotation),
+            (_, Some(annotation), _) => {
+                if let Annotation::Trimmed { findings, .. } = annotation {
+                    earlier.clone_from(findings);
+                }
+                auditor.annotate(context, annotation);
+            }
             (.., Block::State(marker)) => auditor.set_snapshot(!marker.is_end),
             (.., Block::Call { .. }) => *unknown_calls += 1,
             _ => {}
@@ -68,7 +76,14 @@ impl Feed {
             let reason = "calls with a command or struct that this release does not know";
             coverage.unchecked.insert(reason.into(), self.unknown_calls);
         }
-        Audit { findings: self.auditor.findings(), coverage, flaws, suppressed: 0 }
+        let (mut findings, mut recent) = (self.earlier, self.auditor.findings());
+        // A repeat inside the file is the occurrence to show, since it can be looked at.
+        findings.retain(|earlier| {
+            let repeat = recent.iter_mut().find(|it| it.fingerprint == earlier.fingerprint);
+            repeat.map(|repeat| repeat.count = repeat.count.saturating_add(earlier.count)).is_none()
+        });
+        findings.append(&mut recent);
+        Audit { findings, coverage, flaws, suppressed: 0 }
     }
 }
 

@@ -144,6 +144,8 @@ pub struct World {
     has_lost_descriptors: bool,
     /// The calls are those that rebuild the state at the start of a trimmed capture.
     pub is_in_snapshot: bool,
+    /// How many submits came before a trimmed capture.
+    pub first_submit: u64,
     pub stamp: Stamp,
     pub frames: u64,
     pub unchecked: Tally,
@@ -166,6 +168,7 @@ impl Default for World {
             unflushed: BTreeSet::new(),
             has_lost_descriptors: false,
             is_in_snapshot: false,
+            first_submit: 0,
             stamp: Stamp::default(),
             frames: 0,
             unchecked: Tally::default(),
