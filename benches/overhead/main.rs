@@ -5,6 +5,7 @@
 //!   --vkwitness PROGRAM   default: the one that cargo built
 //!   --peer FOLDER         holds GFXReconstruct's layer manifest and library; default: installed
 //!   --validation FOLDER   the same for Khronos validation; adds the comparison of audits alone
+//!   --trimmed             both wait for a range; adds the pause at a snapshot
 //!   --runs N              default 3
 //!   --frames N            default 20
 //! ```
@@ -39,12 +40,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use measure::{Sample, Tool};
-use workloads::{STARTUP, WORKLOADS, Workload};
+use workloads::{SNAPSHOT, STARTUP, WORKLOADS, Workload};
 
 struct Options {
     vkwitness: PathBuf,
     peer: Option<PathBuf>,
     validation: Option<PathBuf>,
+    trimmed: bool,
     runs: u32,
     frames: u32,
     workloads: Vec<&'static Workload>,
@@ -55,6 +57,7 @@ fn parse(mut arguments: &[&str]) -> Result<Options, String> {
         vkwitness: option_env!("CARGO_BIN_EXE_vkwitness").unwrap_or("vkwitness").into(),
         peer: None,
         validation: None,
+        trimmed: false,
         runs: 3,
         frames: 20,
         workloads: Vec::new(),
@@ -64,6 +67,10 @@ fn parse(mut arguments: &[&str]) -> Result<Options, String> {
         arguments = rest;
         if !argument.starts_with('-') {
             options.workloads.push(workloads::named(argument)?);
+            continue;
+        }
+        if *argument == "--trimmed" {
+            options.trimmed = true;
             continue;
         }
         let value =
@@ -78,7 +85,7 @@ fn parse(mut arguments: &[&str]) -> Result<Options, String> {
         }
     }
     if options.workloads.is_empty() {
-        options.workloads = WORKLOADS.iter().collect();
+        options.workloads = WORKLOADS.iter().chain(options.trimmed.then_some(&SNAPSHOT)).collect();
     }
     Ok(options)
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use crate::Options;
-use crate::workloads::{FRAME_PREFIX, Workload};
+use crate::workloads::{FRAME_PREFIX, SNAPSHOT, Workload};
 
 const MIB: f64 = (1 << 20) as f64;
 const CAPTURE: &str = "capture.gfxr";
@@ -132,6 +132,11 @@ pub fn sample(options: &Options, tool: Tool, workload: &Workload) -> Result<Samp
     let log = File::create(&log_path).unwrap();
     let mut command = command(options, tool);
     command.args(["--child", workload.name, &options.frames.to_string()]).current_dir(&folder);
+    if options.trimmed {
+        // Both tools read this variable.
+        let range = if workload.name == SNAPSHOT.name { "2-9" } else { "1000000-1000001" };
+        command.env("GFXRECON_CAPTURE_QUEUE_SUBMITS", range);
+    }
     command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
 
     let start = Instant::now();
@@ -142,7 +147,15 @@ pub fn sample(options: &Options, tool: Tool, workload: &Workload) -> Result<Samp
     if status != 0 {
         return Err(format!("wait status {status:#x}\n{output}"));
     }
-    if let Some(file) = evidence(tool).filter(|file| !folder.path().join(file).exists()) {
+    // GFXReconstruct names a trimmed file after its range, and makes none before that.
+    let files = folder.path().read_dir().unwrap().flatten().map(|entry| entry.path());
+    let captures: Vec<_> =
+        files.filter(|it| it.extension().is_some_and(|it| it == "gfxr")).collect();
+    let has_run = |file: &&str| match (tool, options.trimmed) {
+        (Tool::GfxReconstruct, true) => output.contains("[gfxrecon]"),
+        _ => folder.path().join(file).exists(),
+    };
+    if let Some(file) = evidence(tool).filter(|file| !has_run(file)) {
         return Err(format!("the layer wrote no {file}, so it cannot have loaded\n{output}"));
     }
     let frames: Vec<f64> =
@@ -154,7 +167,7 @@ pub fn sample(options: &Options, tool: Tool, workload: &Workload) -> Result<Samp
         cpu_ms: ms(usage.ru_utime) + ms(usage.ru_stime),
         wall_ms,
         peak_mib: usage.ru_maxrss as f64 / 1024.0,
-        file_mib: size_of_file(&folder.path().join(CAPTURE)) / MIB,
+        file_mib: captures.iter().map(|it| size_of_file(it)).sum::<f64>() / MIB,
     })
 }
 

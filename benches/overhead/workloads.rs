@@ -24,6 +24,9 @@ pub struct Workload {
 
 pub const STARTUP: Workload = Workload { name: "startup", title: "Start and exit", body: |_| {} };
 
+pub const SNAPSHOT: Workload =
+    Workload { name: "snapshot", title: "Snapshot of 2 GiB of buffers and images", body: snapshot };
+
 pub const WORKLOADS: &[Workload] = &[
     Workload { name: "draws", title: "5,000 draws, 4 calls each", body: |it| draws(it, 1) },
     Workload { name: "threads4", title: "The same on each of 4 threads", body: |it| draws(it, 4) },
@@ -44,7 +47,7 @@ pub const WORKLOADS: &[Workload] = &[
 ];
 
 pub fn named(name: &str) -> Result<&'static Workload, String> {
-    WORKLOADS.iter().chain([&STARTUP]).find(|it| it.name == name).ok_or_else(|| {
+    WORKLOADS.iter().chain([&STARTUP, &SNAPSHOT]).find(|it| it.name == name).ok_or_else(|| {
         let names: Vec<_> = WORKLOADS.iter().map(|it| it.name).collect();
         format!("no workload is named {name}; there are {}", names.join(", "))
     })
@@ -257,4 +260,24 @@ fn scatter(frames: &Frames) {
         }
         cmd.copy(slot, target);
     });
+}
+
+/// Times submits 1 and 2, between which a range starts. Like compressed textures, the contents do
+/// not shrink.
+fn snapshot(Frames { gpu, .. }: &Frames) {
+    const SIZE: u64 = 16 << 20;
+    let noise = Vec::from_iter((0..SIZE / 4).map(|_| fastrand::u32(..)));
+    let source = gpu.buffer_with("noise", &noise);
+    gpu.run(|cmd| {
+        for _ in 0..64 {
+            let image = gpu.image("texture", ImageDesc { side: 2048, ..ImageDesc::COLOR });
+            cmd.copy(source, gpu.buffer("mesh", SIZE));
+            cmd.transition(image, Use::NOTHING, Use::COPY_DST);
+            cmd.upload(source, image);
+            cmd.transition(image, Use::COPY_DST, Use::SAMPLED);
+        }
+    });
+    let start = Instant::now();
+    (0..2).for_each(|_| gpu.legacy_submit(Batch::of(&[])));
+    println!("{FRAME_PREFIX}{}", start.elapsed().as_secs_f64() * 1e3);
 }
