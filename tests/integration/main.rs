@@ -26,4 +26,5 @@ mod harness;
 mod install;
 mod launcher;
 mod real_programs;
+mod trimming;
 mod vkconfig;

@@ -7,6 +7,7 @@ use crate::harness::{
     CAPTURE, Checked, Folder, GfxReconstruct, Program, Skip, Witnessed, assert_contains, attempt,
     installed, optional_prefix,
 };
+use crate::trimming;
 
 fn debian(name: &str, arguments: &str) -> Checked<Program> {
     Ok(Program::new(installed(name)?).args(arguments.split_whitespace()))
@@ -41,9 +42,15 @@ fn read_and_replay(
     let stock = GfxReconstruct::find()?;
     let (replays, mut frames) = (replays(&stock), 0);
     for capture in folder.files(".gfxr") {
-        stock.calls(folder, &capture)?;
+        let calls = stock.calls(folder, &capture)?;
         if replays {
-            frames += stock.replay(folder, &capture)?.len();
+            let replayed = stock.replay(folder, &capture)?;
+            frames += replayed.len();
+            if !replayed.is_empty() {
+                trimming::assert_frames_replay_alike(folder, &capture, &replayed)?;
+            } else if calls.iter().filter(|call| call.1.starts_with("vkQueueSubmit")).count() > 2 {
+                trimming::assert_submits_replay_alike(folder, &capture)?;
+            }
         }
     }
     Ok(frames)

@@ -53,7 +53,7 @@ impl GfxReconstruct {
         found.ok_or_else(|| Skip::lacks(&format!("GFXReconstruct's {}", paths[0])))
     }
 
-    fn tool(&self, name: &str) -> Checked<Program> {
+    pub fn tool(&self, name: &str) -> Checked<Program> {
         self.file([&format!("bin/gfxrecon-{name}"), &format!("tools/{name}/gfxrecon-{name}")])
             .map(Program::new)
     }

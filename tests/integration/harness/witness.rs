@@ -52,7 +52,7 @@ impl Folder {
     pub fn findings(&self) -> Vec<Finding> {
         let mut all = Vec::new();
         for name in self.files(FINDINGS_SUFFIX) {
-            let live = parse(&std::fs::read_to_string(self.path(&name)).unwrap());
+            let live = self.live_findings(&name);
             let capture = name.replace(FINDINGS_SUFFIX, ".gfxr");
             if self.path(&capture).exists() {
                 let offline = self.audit(&capture);
@@ -61,6 +61,10 @@ impl Folder {
             all.extend(live);
         }
         all
+    }
+
+    pub fn live_findings(&self, file: &str) -> Vec<Finding> {
+        parse(&std::fs::read_to_string(self.path(file)).unwrap())
     }
 
     pub fn audit(&self, capture: &str) -> Vec<Finding> {
