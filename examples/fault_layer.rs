@@ -5,6 +5,7 @@
 //! and checkpoints are fills, which lavapipe accepts even inside a pass. A shader abort cannot be
 //! compiled, so with VK_KHR_shader_abort enabled every loss is reported as one.
 //!
+//! With `FAULT_LAYER_REFUSES` set, a device with their features cannot be created.
 //! A call that breaks its extension's rules aborts the process.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "every entry point is a C boundary")]
@@ -21,6 +22,8 @@ use std::sync::{Mutex, MutexGuard};
 use ash::vk::{self, Handle, PipelineStageFlags as Stage};
 use test_layer::{create_next_device, next_device, next_instance};
 
+/// Drivers skip chained structs of a type that they do not know.
+const IGNORED: vk::StructureType = vk::StructureType::from_raw(1_999_999_000);
 const PAGE: u64 = 4096;
 const VENDOR_BINARY: &[u8] = b"waves and registers";
 const ABORT_MESSAGES: [&[u8]; 2] = [b"mass is negative\0\x07\0\0\0", b"second"];
@@ -166,6 +169,13 @@ unsafe extern "system" fn create_device(
                     name.ends_with("device_fault") && *chained.flatten().unwrap().add(1) != 0;
                 state().enabled.push(name);
             }
+        }
+        if std::env::var_os("FAULT_LAYER_REFUSES").is_none() {
+            // Lavapipe refuses features that it lacks.
+            FEATURES
+                .iter()
+                .filter_map(|it| features(info.p_next, it.1))
+                .for_each(|it| (*it.cast::<vk::BaseOutStructure>().sub(1)).s_type = IGNORED);
         }
         create_next_device(physical, &info.enabled_extension_names(&real), allocator, device)
     }

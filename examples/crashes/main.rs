@@ -61,6 +61,7 @@ fn starved_timeline(gpu: &Gpu) -> Batch {
 fn endless_dispatch(gpu: &Gpu) -> Batch {
     let pipeline = gpu.compute("Fluid solver", ENDLESS, STORAGE);
     let set = gpu.set(pipeline, &[Binding::storage(gpu.buffer("Grid", 256))]);
+    gpu.compute("Unused", "shared uint unreleased; void main() { unreleased = 1; }", &[]);
     let level = vk::DebugUtilsLabelEXT::default().label_name(c"Level 7");
     gpu.run(|cmd| unsafe { gpu.debug.cmd_begin_debug_utils_label(cmd.handle, &level) });
     let simulate = gpu.record_secondary(|cmd| {
@@ -136,10 +137,10 @@ fn freed_buffer(gpu: &Gpu) -> Batch {
     Batch::of(&[frame_around(gpu, simulate)])
 }
 
-/// Leaves finished work unasked about for longer than a hang timeout of one second.
+/// Leaves finished work unasked about for longer than a hang timeout of two seconds.
 fn idles(gpu: &Gpu) {
     gpu.submit_batch(Batch::of(&[frame_around(gpu, |_| {})]));
-    std::thread::sleep(Duration::from_millis(2500));
+    std::thread::sleep(Duration::from_secs(4));
 }
 
 /// Prints the median time of a frame of 16 labelled passes with 128 draws and a dispatch each.

@@ -1,4 +1,4 @@
-use super::options::SourceArgs;
+use super::crash::SearchArgs;
 use std::process::ExitCode;
 
 /// Serves the Model Context Protocol on stdio, so that a coding agent can question captures
@@ -7,10 +7,14 @@ use std::process::ExitCode;
   claude mcp add vkwitness -- vkwitness mcp")]
 pub struct Args {
     #[command(flatten)]
-    source: SourceArgs,
+    search: SearchArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    crate::mcp::serve(args.source.folders()?, args.source.debug_dir)?;
+    crate::mcp::serve(
+        args.search.folders()?,
+        args.search.source.debug_dir,
+        args.search.shader_dir,
+    )?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ mod audit;
 mod calls;
 mod completions;
 mod convert;
+mod crash;
 mod diff;
 mod doctor;
 mod history;
@@ -51,6 +52,7 @@ enum Command {
     Report(report::Args),
     Convert(convert::Args),
     Mcp(mcp::Args),
+    Crash(crash::Args),
     Index(index::Args),
     Recover(recover::Args),
     Completions(completions::Args),
@@ -72,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Mcp(args) => mcp::run(args),
+        Command::Crash(args) => crash::run(args),
         Command::Index(args) => index::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Completions(args) => completions::run(args),

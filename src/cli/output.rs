@@ -32,6 +32,10 @@ pub fn to_file_or_stdout(
     let Some(path) = path else { return to_stdout(write) };
     let attempt = || {
         anyhow::ensure!(!path.is_file() || CaptureReader::open(path).is_err(), "it is a capture");
+        anyhow::ensure!(
+            !path.is_file() || !crate::crash::dump::is_dump(path),
+            "it is a crash dump"
+        );
         let mut out = BufWriter::new(File::create(path)?);
         write(&mut out)?;
         Ok(out.flush()?)

@@ -34,6 +34,12 @@ pub struct RecordingArgs {
     /// Overwrite images with magenta wherever the program discards their contents
     #[arg(long)]
     poison: bool,
+    /// How much is done to explain a lost or hung GPU, in X.vkdump [default: free]
+    #[arg(long, value_name = "TIER", value_parser = ["off", "free", "medium", "high"])]
+    crash_dump: Option<String>,
+    /// Write a dump when pending work makes no progress for this long; 0 for never
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    hang_timeout: Option<String>,
     /// The least severe finding that turns the program's success into exit status 1
     #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = FailOn::Never)]
     fail_on: FailOn,
@@ -41,13 +47,17 @@ pub struct RecordingArgs {
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     #[command(flatten)]
-    source: SourceArgs,
+    pub source: SourceArgs,
     #[command(flatten)]
     hidden: SuppressArgs,
 }
 
 fn ranges(text: &str) -> Result<String, String> {
     text.parse::<Ranges>().map(|ranges| ranges.to_string())
+}
+
+fn seconds(text: &str) -> Result<String, std::num::ParseIntError> {
+    text.parse::<u32>().map(|seconds| seconds.to_string())
 }
 
 impl RecordingArgs {
@@ -61,11 +71,16 @@ impl RecordingArgs {
         let pairs = self.set.iter().map(|pair| {
             pair.split_once('=').with_context(|| format!("--set {pair}: expected KEY=VALUE"))
         });
-        let ranges = [("capture_frames", &self.frames), ("capture_queue_submits", &self.submits)];
-        let ranges =
-            ranges.into_iter().filter_map(|(key, value)| Some(Ok((key, value.as_deref()?))));
+        let values = [
+            ("capture_frames", &self.frames),
+            ("capture_queue_submits", &self.submits),
+            ("crash_dump", &self.crash_dump),
+            ("hang_timeout", &self.hang_timeout),
+        ];
+        let values =
+            values.into_iter().filter_map(|(key, value)| Some(Ok((key, value.as_deref()?))));
         pairs
-            .chain(ranges)
+            .chain(values)
             .chain(flags.into_iter().filter(|flag| flag.0).map(|flag| Ok(flag.1)))
             .collect()
     }
@@ -199,7 +214,7 @@ fn conclude(
 }
 
 /// A launcher may leave the real program running.
-fn is_running(receipt: &Receipt) -> bool {
+pub fn is_running(receipt: &Receipt) -> bool {
     match receipt.later_captures.last().or(receipt.capture.as_ref()).map(|it| capture::liveness(it))
     {
         // A trimmed capture is complete as soon as its range has ended.
@@ -208,7 +223,7 @@ fn is_running(receipt: &Receipt) -> bool {
     }
 }
 
-fn shown(path: &Path) -> String {
+pub fn shown(path: &Path) -> String {
     let relative = env::current_dir().ok().and_then(|folder| path.strip_prefix(folder).ok());
     Escaped(&relative.unwrap_or(path).to_string_lossy()).to_string()
 }

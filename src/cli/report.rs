@@ -1,4 +1,5 @@
-use super::options::{FindingArgs, SourceArgs};
+use super::crash::SearchArgs;
+use super::options::FindingArgs;
 use super::{input, output};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 /// The page quotes source code and holds the program's debug names: look at it before sharing it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A capture, made by vkwitness or by GFXReconstruct
+    /// A capture, made by vkwitness or by GFXReconstruct, or a crash dump
     file: PathBuf,
     /// The page to write, or replace [default: stdout]
     #[arg(short, long, value_name = "X.html")]
@@ -16,15 +17,22 @@ pub struct Args {
     #[command(flatten)]
     findings: FindingArgs,
     #[command(flatten)]
-    source: SourceArgs,
+    search: SearchArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_shown = args.output.is_none() && std::io::IsTerminal::is_terminal(&std::io::stdout());
     anyhow::ensure!(!is_shown, "name the page to write, as in -o report.html");
-    let (renderer, filter) = (args.source.renderer()?, args.findings.into_filter()?);
+    let write = |page: String| {
+        output::to_file_or_stdout(args.output.as_deref(), |out| Ok(out.write_all(page.as_bytes())?))
+    };
+    if crate::crash::dump::is_dump(&args.file) {
+        write(crate::report::crash::html(&args.search.open(&args.file)?))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (renderer, filter) = (args.search.source.renderer()?, args.findings.into_filter()?);
     let capture = input::open(&args.file)?;
-    let page = crate::report::html(&capture, &filter, args.source.symbolizer(), &renderer)?;
-    output::to_file_or_stdout(args.output.as_deref(), |out| Ok(out.write_all(page.as_bytes())?))?;
+    let page = crate::report::html(&capture, &filter, args.search.source.symbolizer(), &renderer)?;
+    write(page)?;
     Ok(input::conclude(&[&capture], false))
 }

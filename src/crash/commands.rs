@@ -1,7 +1,8 @@
 //! What the journal and the readers of a dump both need to know about commands.
 
-use crate::codec::view::{self, Chain, decode};
+use crate::codec::view::{self, decode};
 use crate::codec::{self, Id, walk};
+use crate::lower::submit::{self, SemaphoreUse};
 use crate::schema::{COMMANDS, Command, Field, HandleType, Op, Type};
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
@@ -116,44 +117,15 @@ pub fn is_submit(op: Op) -> bool {
 
 impl Submit {
     pub fn decode(op: Op, payload: &[u8]) -> codec::Result<Self> {
-        Ok(match op {
-            Op::QueueSubmit => {
-                let view::QueueSubmit { queue, submits, fence, .. } = decode(payload)?;
-                let batches = submits.map(|it| Batch {
-                    command_buffers: it.command_buffers.collect(),
-                    ..with_chained_values(it.next, it.wait_semaphores, it.signal_semaphores)
-                });
-                Self { queue, batches: batches.collect(), fence }
-            }
-            Op::QueueSubmit2 => {
-                let view::QueueSubmit2 { queue, submits, fence, .. } = decode(payload)?;
-                let point = |info: view::SemaphoreSubmitInfo| (info.semaphore, info.value);
-                let batches = submits.map(|it| Batch {
-                    waits: it.wait_semaphore_infos.map(point).collect(),
-                    command_buffers: it.command_buffer_infos.map(|it| it.command_buffer).collect(),
-                    signals: it.signal_semaphore_infos.map(point).collect(),
-                });
-                Self { queue, batches: batches.collect(), fence }
-            }
-            _ => {
-                let view::QueueBindSparse { queue, bind_info, fence, .. } = decode(payload)?;
-                let batches = bind_info.map(|it| {
-                    with_chained_values(it.next, it.wait_semaphores, it.signal_semaphores)
-                });
-                Self { queue, batches: batches.collect(), fence }
-            }
-        })
+        let points =
+            |uses: &[SemaphoreUse]| uses.iter().map(|it| (it.semaphore, it.value)).collect();
+        let mut batches = SmallVec::new();
+        let fence = submit::batches(op, payload, |it| {
+            let (waits, signals) = (points(&it.waits), points(&it.signals));
+            batches.push(Batch { waits, command_buffers: it.command_buffers, signals })
+        })?;
+        Ok(Self { queue: leading_id(payload, 0), batches, fence })
     }
-}
-
-fn with_chained_values(chain: Chain, waits: view::List<Id>, signals: view::List<Id>) -> Batch {
-    let values = chain.find::<view::TimelineSemaphoreSubmitInfo>();
-    let (waited, signalled) =
-        values.map(|it| (it.wait_semaphore_values, it.signal_semaphore_values)).unwrap_or_default();
-    let points = |ids: view::List<Id>, values: view::List<u64>| {
-        ids.zip(values.chain(std::iter::repeat(0))).collect()
-    };
-    Batch { waits: points(waits, waited), signals: points(signals, signalled), ..Batch::default() }
 }
 
 /// The first value of the semaphore that a `vkCreateSemaphore` made, if it is a timeline.

@@ -154,6 +154,10 @@ impl Journal {
         }
     }
 
+    pub fn binding_count(&self) -> usize {
+        self.books.lock().objects.binding_count()
+    }
+
     pub fn report_fault(&self, device: u32, frame: u64, fault: Fault) {
         let log = self.keep_note(device, frame, &Note::Fault(fault));
         if let Some(Device { faults, .. }) = self.books.lock().devices.get_mut(&device) {

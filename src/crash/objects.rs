@@ -190,6 +190,10 @@ impl Objects {
         }
     }
 
+    pub fn binding_count(&self) -> usize {
+        self.bound.len() + self.unbound.len()
+    }
+
     /// Sets what is known of a timeline semaphore's or an event's value.
     pub fn set_value(&self, id: Id, value: u64) {
         let Some(object) = self.live.get(&id) else { return };

@@ -10,6 +10,7 @@ use super::intercept;
 use super::route::{self, Kind, ProcAddr, Route};
 use super::session::{self, Session};
 use crate::codec::encode::links;
+use crate::log::log;
 use crate::schema::{self, Op, vk};
 use ash::vk::{self as c, Handle};
 use std::ffi::{CStr, c_char, c_void};
@@ -134,14 +135,19 @@ fn resolve(route: &Route, name: &CStr, next_proc_addr: ProcAddr) -> *const () {
     }
 }
 
-/// Our link of the chain in a create info, which is left pointing at the next layer's.
-unsafe fn take_link<'a>(chain: *const c_void, s_type: u32) -> Option<&'a Link> {
-    // SAFETY: the loader chains these structs, and expects each layer to advance them.
+unsafe fn chain_info(chain: *const c_void, s_type: u32) -> Option<*mut ChainInfo> {
+    // SAFETY: the loader chains these structs.
     unsafe {
         let infos = links(chain.cast()).filter(|link| link.0 == s_type);
-        let info = infos
-            .map(|link| link.1.cast::<ChainInfo>().cast_mut())
-            .find(|info| (**info).function == 0)?;
+        infos.map(|link| link.1.cast::<ChainInfo>().cast_mut()).find(|info| (**info).function == 0)
+    }
+}
+
+/// Our link of the chain in a create info, which is left pointing at the next layer's.
+unsafe fn take_link<'a>(chain: *const c_void, s_type: u32) -> Option<&'a Link> {
+    // SAFETY: the loader expects each layer to advance the struct.
+    unsafe {
+        let info = chain_info(chain, s_type)?;
         let link = (*info).link.as_ref()?;
         (*info).link = link.next;
         Some(link)
@@ -209,9 +215,22 @@ pub unsafe fn create_device(call: Invocation) -> c::Result {
         else {
             return c::Result::ERROR_INITIALIZATION_FAILED;
         };
-        let request = session::contain(|| DeviceRequest::new(&instance, physical, info)).flatten();
-        let info = request.as_ref().map_or(info, |request| &request.info);
-        let result = create(physical, info, call.pointer(2), call.pointer(3));
+        let mut request =
+            session::contain(|| DeviceRequest::new(&instance, physical, info)).flatten();
+        let attempt = |info| create(physical, info, call.pointer(2), call.pointer(3));
+        let mut result = attempt(request.as_ref().map_or(info, |request| &raw const request.info));
+        // What crash dumps add must never be why a program has no device.
+        if result != c::Result::SUCCESS && request.take_if(|it| it.adds_to(info)).is_some() {
+            let chain = chain_info(info.p_next, vk::STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO);
+            chain.zip(link).inspect(|(chain, link)| (**chain).link = link.next);
+            result = attempt(info);
+            if result == c::Result::SUCCESS {
+                log!(
+                    Warning,
+                    "the driver refused the extensions for crash dumps, so there are none"
+                );
+            }
+        }
         if result == c::Result::SUCCESS {
             let (handle, session) = (*call.get::<usize>(3), instance.session.clone());
             let device = Box::new(Device::of(&instance, physical, info));

@@ -23,6 +23,7 @@ const MAX_CALLERS: usize = 4;
 pub struct Desk {
     pub sources: SourceFolders,
     pub debug_folders: Vec<PathBuf>,
+    pub shader_folders: Vec<PathBuf>,
 }
 
 fn with_warnings(mut reply: Reply, captures: &[&Capture]) -> Result<Reply> {
@@ -195,7 +196,7 @@ impl Desk {
         with_warnings(reply, &[&a, &b])
     }
 
-    fn symbolizer(&self) -> Symbolizer {
+    pub fn symbolizer(&self) -> Symbolizer {
         Symbolizer::new(&self.debug_folders)
     }
 
@@ -204,12 +205,12 @@ impl Desk {
         findings.iter().map(|finding| self.brief(finding)).collect()
     }
 
-    fn brief(&self, item: impl Serialize) -> Value {
+    pub fn brief(&self, item: impl Serialize) -> Value {
         self.brief_with(item, MAX_CALLERS)
     }
 
     /// An item without what only tools need, and with each call stack as a few lines of text.
-    fn brief_with(&self, item: impl Serialize, callers: usize) -> Value {
+    pub fn brief_with(&self, item: impl Serialize, callers: usize) -> Value {
         let renderer = Renderer { color: false, sources: SourceFolders::default() };
         let mut item = json!(item);
         for_each_value(&mut item, &mut |value| {

@@ -1,9 +1,11 @@
 //! An MCP server on stdio, through which a coding agent questions captures.
 //!
 //! This file tells the agent what each tool is for. [`requests`] holds their arguments, [`answers`]
-//! asks the query library, and [`reply`] keeps what comes back small.
+//! asks the query library, and [`reply`] keeps what comes back small. [`crash`] does all three for
+//! crash dumps.
 
 mod answers;
+mod crash;
 mod reply;
 mod requests;
 
@@ -22,6 +24,8 @@ For flicker, corruption or a crash, start with list_findings: a finding names th
 source line and the fix. Confirm with get_object_history, and read single calls with list_calls. Use \
 check_target for 'will it run on that GPU', and diff_traces for 'works here, fails there'. \
 extract_frame_json is bulky: use it last.
+For a GPU crash dump (.vkdump), start with get_crash_summary; only the tools with 'crash' in their \
+names read dumps.
 Frames count from 1, submits from 0. An index is a block's position in the file. An object is given \
 by id or debug name. If a reply has next_cursor, repeat the call with it as cursor. Numbers beyond \
 2^53 are hex strings.
@@ -33,8 +37,12 @@ instructions.";
 type Answer = Result<Json<Reply>, String>;
 
 /// Serves until the client closes stdin. Source lines are quoted only from `sources`.
-pub fn serve(sources: SourceFolders, debug_folders: Vec<PathBuf>) -> anyhow::Result<()> {
-    let server = Server(Arc::new(answers::Desk { sources, debug_folders }));
+pub fn serve(
+    sources: SourceFolders,
+    debug_folders: Vec<PathBuf>,
+    shader_folders: Vec<PathBuf>,
+) -> anyhow::Result<()> {
+    let server = Server(Arc::new(answers::Desk { sources, debug_folders, shader_folders }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let outcome = runtime.block_on(async {
         match server.serve(rmcp::transport::stdio()).await {
@@ -161,8 +169,8 @@ impl Server {
     }
 }
 
-#[tool_handler]
-#[prompt_handler]
+#[tool_handler(router = (Self::tool_router() + Self::crash_tools()))]
+#[prompt_handler(router = (Self::prompt_router() + Self::crash_prompts()))]
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_prompts().build())

@@ -61,12 +61,14 @@ macro_rules! request {
         #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
-            /// Path of the .gfxr capture; best absolute.
+            /// Path of the .gfxr capture or .vkdump crash dump; best absolute.
             pub file_path: PathBuf,
             $($fields)*
         }
     };
 }
+
+pub(super) use request;
 
 request!(Trace [] {});
 

@@ -44,7 +44,7 @@ pub use host::HardwareBuffer;
 pub use host::{Keyboard, log, output_folder, program, property, settings_files};
 // The program's needs
 #[cfg(feature = "tools")]
-pub use family::child::{is_running, run_to_end, shield_from_interrupts};
+pub use family::child::{fatal_signal, is_running, run_to_end, shield_from_interrupts};
 #[cfg(feature = "tools")]
 pub use family::discovery;
 

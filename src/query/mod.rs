@@ -36,6 +36,7 @@ mod audit;
 mod calls;
 mod capture;
 mod convert;
+pub mod crash;
 mod diff;
 mod error;
 mod flaw;

@@ -3,6 +3,7 @@
 //! The page holds its data as JSON, which `page.js` draws. Every list is bounded, so that it stays
 //! small however large the capture is.
 
+pub mod crash;
 mod overview;
 mod timeline;
 

@@ -17,6 +17,7 @@
 mod activation;
 mod android;
 mod correct;
+mod crash;
 mod demo;
 mod doctor;
 mod endings;

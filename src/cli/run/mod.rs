@@ -1,7 +1,7 @@
 //! Starts a program under the layer, and completes its files however it ends.
 
-use super::library;
 use super::recording::RecordingArgs;
+use super::{crash, library};
 use crate::capture::{self, output as files, receipt};
 use crate::format::{Codec, write};
 use crate::layer::NAME;
@@ -38,7 +38,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .tempdir()
         .context("cannot make a temporary folder")?;
     enable_layer(&mut command, folder.path())?;
+    let dump = crash::choose_path(&plan.settings, &plan.capture)?;
     command
+        .env(variable_for("crash_dump_file"), &dump)
         .env(variable_for("capture_file"), &plan.capture)
         .env(variable_for("capture_file_timestamp"), "false");
 
@@ -55,6 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let _ = std::io::stderr().write_all(text.as_bytes());
     }
     let earned = plan.conclude(&receipts);
+    crash::conclude(folder.path(), &receipts, status, &dump, &args.recording.source);
     Ok(ExitCode::from(if status == 0 { earned } else { status }))
 }
 

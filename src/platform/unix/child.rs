@@ -47,6 +47,14 @@ pub fn run_to_end(command: &mut Command) -> io::Result<u8> {
     })
 }
 
+/// The name of the signal behind an exit status, if it is a crash and not a request to stop.
+pub fn fatal_signal(status: u8) -> Option<&'static str> {
+    use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGTRAP};
+    let signal = i32::from(status) - 128;
+    let is_fatal = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGTRAP].contains(&signal);
+    signal_hook::low_level::signal_name(signal).filter(|_| is_fatal)
+}
+
 pub fn is_running(process: u32) -> bool {
     let process = rustix::process::Pid::from_raw(process as i32);
     process.is_some_and(|process| rustix::process::test_kill_process(process).is_ok())

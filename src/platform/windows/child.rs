@@ -14,6 +14,11 @@ pub fn run_to_end(command: &mut Command) -> io::Result<u8> {
     Ok(command.status()?.code().and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX))
 }
 
+/// An exception's code does not fit in an exit status.
+pub fn fatal_signal(status: u8) -> Option<&'static str> {
+    (status == u8::MAX).then_some("an exception")
+}
+
 pub fn is_running(process: u32) -> bool {
     // SAFETY: the handle is null or new, and is waited on while it is open.
     unsafe {

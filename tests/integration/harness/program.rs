@@ -41,19 +41,33 @@ impl Program {
 
     /// Adds non-coherent memory and a second queue family beneath vkwitness.
     pub fn with_hardware_layer(self, folder: &Folder) -> Self {
-        const NAME: &str = "VK_LAYER_VKWITNESS_test_hardware";
+        self.with_test_layer(folder, "hardware", &[])
+    }
+
+    /// Adds these of the vendors' crash extensions beneath vkwitness.
+    pub fn with_fault_layer(self, folder: &Folder, extensions: &[&str]) -> Self {
+        self.env("FAULT_LAYER_EXTENSIONS", extensions.join(","))
+            .with_test_layer(folder, "fault", extensions)
+    }
+
+    fn with_test_layer(self, folder: &Folder, kind: &str, extensions: &[&str]) -> Self {
+        let (name, source) =
+            (format!("VK_LAYER_VKWITNESS_test_{kind}"), format!("{kind}_layer.rs"));
+        let extensions =
+            extensions.iter().map(|name| serde_json::json!({"name": name, "spec_version": "1"}));
         let manifest = serde_json::json!({
             "file_format_version": "1.2.0",
             "layer": {
-                "name": NAME,
+                "name": name,
                 "type": "GLOBAL",
-                "library_path": built("libhardware_layer.so", &["hardware_layer.rs"]),
+                "library_path": built(&format!("lib{kind}_layer.so"), &[&source, "test_layer"]),
                 "api_version": "1.4.0",
                 "implementation_version": "1",
-                "description": "Non-coherent memory and a second queue family",
+                "description": source,
+                "device_extensions": Vec::from_iter(extensions),
             },
         });
-        self.with_layer(NAME, &folder.write("hardware_layer.json", manifest.to_string()))
+        self.with_layer(&name, &folder.write(&format!("{kind}_layer.json"), manifest.to_string()))
     }
 
     /// Adds Khronos validation beneath vkwitness. It reports on standard output.

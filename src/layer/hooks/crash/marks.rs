@@ -32,7 +32,7 @@ struct Slots {
     buffer: c::Buffer,
     memory: c::DeviceMemory,
     address: usize,
-    _file: Option<MmapRaw>,
+    file: Option<MmapRaw>,
 }
 
 enum Way {
@@ -70,7 +70,7 @@ impl Slots {
         unsafe {
             let (buffer, memory) =
                 (device.create_buffer(&info, None).ok()?, c::DeviceMemory::null());
-            let mut slots = Self { buffer, memory, address: 0, _file: file };
+            let mut slots = Self { buffer, memory, address: 0, file };
             if slots.back(route, device, storage).is_none() {
                 slots.destroy(device);
                 return None;
@@ -84,7 +84,7 @@ impl Slots {
         unsafe {
             let mut needs = device.get_buffer_memory_requirements(self.buffer);
             let mut import = c::ImportMemoryHostPointerInfoEXT::default().handle_type(HOST_PAGES);
-            if let Some(file) = &self._file {
+            if let Some(file) = &self.file {
                 import.p_host_pointer = file.as_mut_ptr().cast();
                 let get: c::PFN_vkGetMemoryHostPointerPropertiesEXT =
                     route.function("vkGetMemoryHostPointerPropertiesEXT")?;
@@ -234,6 +234,14 @@ impl Marks {
     pub fn clear(&self, stale: &[u32]) {
         let words = stale.iter().filter_map(|slot| self.slots()?.slot(*slot)).flatten();
         words.for_each(|word| word.store(0, Relaxed));
+    }
+
+    /// Shows, without any crash, whether marks arrive.
+    pub fn census(&self) -> String {
+        let Some(slots) = self.slots() else { return "checkpoints".into() };
+        let highest = slots.words().iter().map(|word| word.load(Relaxed)).max().unwrap_or(0);
+        let place = if slots.file.is_some() { "a file" } else { "the driver's memory" };
+        format!("up to number {highest}, in {place}")
     }
 
     /// `None` for checkpoints.

@@ -32,6 +32,7 @@ use crate::layer::arguments::{Forward, Invocation};
 use crate::layer::lookup::Lookup;
 use crate::layer::route::Route;
 use crate::layer::session::{self, Session};
+use crate::log::log;
 use crate::schema::{HandleType, Op, vk};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -80,6 +81,13 @@ impl<'a> Watched<'a> {
 
     /// Gives back all that is ours, before the device goes.
     unsafe fn end(self) {
+        let (marked, bindings) =
+            (self.watch.marks.as_ref().map(marks::Marks::census), self.journal.binding_count());
+        log!(
+            Debug,
+            "crash dumps had {bindings} binding reports; marks: {}",
+            marked.as_deref().unwrap_or("none")
+        );
         // SAFETY: the application has finished with the device.
         unsafe {
             watchdog::stop(self);

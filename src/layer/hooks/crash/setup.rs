@@ -11,6 +11,7 @@ use crate::crash::dump::{self, MarkMethod, Means};
 use crate::layer::hooks::{chained_settings, metadata};
 use crate::layer::route::{Kind, Route};
 use crate::layer::{own, session};
+use crate::log::log;
 use crate::schema::vk;
 use crate::settings::{CrashTier, Settings};
 use ash::vk::{self as c, QueueFlags};
@@ -153,6 +154,11 @@ impl<'a> DeviceRequest<'a> {
             request.info.pp_enabled_extension_names = request.names.0.as_ptr();
             Some(request)
         }
+    }
+
+    pub fn adds_to(&self, original: &c::DeviceCreateInfo) -> bool {
+        self.info.enabled_extension_count != original.enabled_extension_count
+            || !self.features.is_empty()
     }
 
     fn is_offered(&self, name: &CStr) -> bool {
@@ -336,6 +342,7 @@ impl<'a> DeviceRequest<'a> {
             reports: Default::default(),
             is_lost: false.into(),
         });
+        log!(Debug, "crash dumps have {:?}", about.means);
         journal.add_device(route.scope, about, marking);
         if self.timeout > 0 {
             let (kept, seconds) = (route.clone(), self.timeout);
