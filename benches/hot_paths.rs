@@ -58,7 +58,7 @@ fn handles(criterion: &mut Criterion) {
 fn stacks(criterion: &mut Criterion) {
     let mut unwinder = Unwinder::for_this_thread();
     criterion
-        .bench_function("walk a known stack", |it| it.iter(|| unwinder.walk(Registers::here())));
+        .bench_function("walk a known stack", |it| it.iter(|| unwinder.walk(Registers::here(), 0)));
 }
 
 fn rings(criterion: &mut Criterion) {

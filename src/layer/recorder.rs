@@ -79,7 +79,7 @@ impl Recorder {
     pub unsafe fn record_command(&mut self, call: Invocation, here: Registers) -> bool {
         let Self { session, pen, unwinder, payload, trail, .. } = self;
         session.while_recording(|| {
-            let stack = stack_id(session, pen, unwinder, here);
+            let stack = stack_id(session, pen, unwinder, call, here);
             let lookup = Lookup::new(session, call.route, call.slots[0]);
             payload.clear();
             let all = 0..call.slots.len();
@@ -122,7 +122,7 @@ impl Recorder {
             {
                 lookup.ending = Some(ty);
             }
-            let stack = stack_id(session, pen, unwinder, here);
+            let stack = stack_id(session, pen, unwinder, call, here);
             // SAFETY: the module's contract.
             let inputs = unsafe { encode_inputs(call, &lookup, std::mem::take(payload), stack) };
             note_unrecorded(pen, &lookup);
@@ -206,8 +206,14 @@ impl Recorder {
 }
 
 #[inline(always)]
-fn stack_id(session: &Session, pen: &mut Pen, unwinder: &mut Unwinder, here: Registers) -> StackId {
-    let stack = unwinder.walk(here);
+fn stack_id(
+    session: &Session,
+    pen: &mut Pen,
+    unwinder: &mut Unwinder,
+    call: Invocation,
+    here: Registers,
+) -> StackId {
+    let stack = unwinder.walk(here, call.command.position.into());
     unwinder.id(stack).unwrap_or_else(|| {
         let id = pen.define_stack(session, unwinder.frames(stack));
         unwinder.set_id(stack, id);

@@ -4,9 +4,12 @@
 //! remembers how to step out of its frame, so walking a known stack is a load and a comparison per
 //! frame, and the node where the walk ends identifies the whole stack.
 
+mod recent;
+
 use crate::finding::Frame;
 use crate::format::annotation::StackId;
 use crate::platform::{self, Place, Step, stack_bounds};
+use recent::{Recent, Walk};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -73,19 +76,27 @@ pub struct Unwinder {
     callers: FxHashMap<(u32, usize), u32>,
     /// The thread's own stack. Nothing else is read, whatever the unwind tables say.
     bounds: Range<usize>,
+    recent: Recent,
 }
 
 impl Unwinder {
     /// For the calling thread only.
     pub fn for_this_thread() -> Self {
-        let mut unwinder =
-            Self { nodes: Vec::new(), callers: FxHashMap::default(), bounds: stack_bounds() };
+        let mut unwinder = Self {
+            nodes: Vec::new(),
+            callers: FxHashMap::default(),
+            bounds: stack_bounds(),
+            recent: Recent::default(),
+        };
         unwinder.forget();
         unwinder
     }
 
     /// Drops everything known, as is needed when a library was unloaded.
     pub fn forget(&mut self) {
+        if !self.nodes.is_empty() {
+            self.recent = Recent::default();
+        }
         self.callers.clear();
         self.nodes.clear();
         let last_caller = (usize::MAX, 0);
@@ -99,14 +110,27 @@ impl Unwinder {
         });
     }
 
-    #[inline]
-    pub fn walk(&mut self, Registers { pc, mut sp, mut fp }: Registers) -> Stack {
+    /// `hint` is any number that tends to differ between call sites.
+    #[inline(always)]
+    pub fn walk(&mut self, start: Registers, hint: usize) -> Stack {
+        self.recent.find(start, hint).unwrap_or_else(|| self.walk_tree(start, hint))
+    }
+
+    #[inline(never)]
+    fn walk_tree(&mut self, start: Registers, hint: usize) -> Stack {
+        let Registers { pc, mut sp, mut fp } = start;
+        let (mut walk, mut fp_slot) = (Walk::starting_at(start), None);
         if self.nodes.len() >= MAX_NODES {
             self.forget();
         }
         let is_own_stack = self.bounds.contains(&sp);
         let mut at = self.caller(0, pc);
         while let Some(step) = self.nodes[at as usize].step {
+            match fp_slot {
+                _ if !step.from_fp => {}
+                Some(slot) => walk.depends_on(slot),
+                None => walk.depends_on_fp(fp),
+            }
             let frame = if step.from_fp { fp } else { sp }.wrapping_add(step.size as usize);
             // A fiber's stack has no known end, so there the walk stops at the application's first
             // frame: the tables of the layers and the loader can be trusted.
@@ -117,16 +141,20 @@ impl Unwinder {
             if !is_sound || frame < sp.wrapping_add(step.reach as usize) {
                 break;
             }
-            // SAFETY: the slots lie above `sp`, in this thread's live stack.
-            let slot = |below: i32| unsafe {
-                (frame.wrapping_sub(below as usize) as *const usize).read_volatile()
+            let slot = |below: i32| {
+                let address = frame.wrapping_sub(below as usize);
+                // SAFETY: the slots lie above `sp`, in this thread's live stack.
+                (address, unsafe { (address as *const usize).read_volatile() })
             };
             if step.saved_fp != 0 {
-                fp = slot(step.saved_fp);
+                fp = fp_slot.insert(slot(step.saved_fp)).1;
             }
+            let return_address = slot(step.return_address);
+            walk.depends_on(return_address);
             sp = frame;
-            at = self.caller(at, slot(step.return_address) & ADDRESS_BITS);
+            at = self.caller(at, return_address.1 & ADDRESS_BITS);
         }
+        self.recent.keep(&walk, hint, Stack(at));
         Stack(at)
     }
 
@@ -187,4 +215,37 @@ impl Unwinder {
 fn describe(address: usize) -> Option<Frame> {
     let Place { module, build_id, offset } = platform::place_of(address)?;
     Some(Frame { module: module.to_string_lossy().into(), build_id, offset, ..Frame::default() })
+}
+
+#[cfg(all(test, target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod tests {
+    use super::*;
+    use std::hint::black_box;
+
+    /// Frames of one size, whose order only their return addresses tell apart.
+    #[inline(never)]
+    fn descend(unwinder: &mut Unwinder, path: &[bool]) -> u32 {
+        match path {
+            [] => unwinder.walk(Registers::here(), 0).0,
+            [true, rest @ ..] => black_box(descend(unwinder, rest) + 1) - 1,
+            [false, rest @ ..] => black_box(descend(unwinder, rest) + 2) - 2,
+        }
+    }
+
+    #[test]
+    fn stacks_are_equal_exactly_when_their_paths_are() {
+        // A thread's own stack is shallow enough for its walks to be kept.
+        let check = || {
+            let (mut unwinder, mut random) =
+                (Unwinder::for_this_thread(), fastrand::Rng::with_seed(1));
+            let mut stacks = FxHashMap::default();
+            for _ in 0..2000 {
+                let path = Vec::from_iter((0..random.usize(..4)).map(|_| random.bool()));
+                let stack = descend(&mut unwinder, &path);
+                assert_eq!(*stacks.entry(path).or_insert(stack), stack);
+            }
+            assert_eq!(rustc_hash::FxHashSet::from_iter(stacks.values()).len(), 15);
+        };
+        std::thread::spawn(check).join().unwrap();
+    }
 }

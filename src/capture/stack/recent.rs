@@ -1,0 +1,83 @@
+//! The latest walks, kept as the stack slots that decided them.
+//!
+//! A walk depends on nothing but its registers and those slots, so if they are unchanged it would end
+//! where it did before. Comparing them needs no load that waits for another, unlike walking.
+
+use super::{Registers, Stack};
+
+const SETS: usize = 64;
+/// Call sites of one command in one function differ only in their slots.
+const WAYS: usize = 4;
+const MOST_SLOTS: usize = 16;
+
+#[derive(Clone, Copy, Default)]
+pub struct Walk {
+    pc: usize,
+    sp: usize,
+    /// Only if the walk used it: it is often just another register.
+    fp: Option<usize>,
+    count: usize,
+    /// Addresses and values, in the order of reading.
+    slots: [(usize, usize); MOST_SLOTS],
+    end: u32,
+}
+
+impl Walk {
+    pub fn starting_at(Registers { pc, sp, .. }: Registers) -> Self {
+        Self { pc, sp, ..Self::default() }
+    }
+
+    pub fn depends_on_fp(&mut self, fp: usize) {
+        self.fp = Some(fp);
+    }
+
+    pub fn depends_on(&mut self, slot: (usize, usize)) {
+        self.slots.get_mut(self.count).into_iter().for_each(|free| *free = slot);
+        self.count += 1;
+    }
+
+    #[inline(always)]
+    fn repeats(&self, now: Registers) -> bool {
+        // SAFETY: each slot is read only after all before it have matched, so a walk from these
+        // registers would read it too.
+        let is_unchanged = |&(address, value): &(usize, usize)| unsafe { (address as *const usize).read_volatile() } == value;
+        (self.sp, self.pc) == (now.sp, now.pc)
+            && self.fp.is_none_or(|fp| fp == now.fp)
+            && self.slots[..self.count].iter().all(is_unchanged)
+    }
+}
+
+pub struct Recent {
+    sets: Vec<[Walk; WAYS]>,
+    turn: usize,
+}
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self { sets: vec![Default::default(); SETS], turn: 0 }
+    }
+}
+
+#[inline(always)]
+fn set_of(sp: usize, hint: usize) -> usize {
+    ((sp >> 4) ^ (sp >> 10) ^ hint) % SETS
+}
+
+impl Recent {
+    #[inline(always)]
+    pub fn find(&self, now: Registers, hint: usize) -> Option<Stack> {
+        self.sets[set_of(now.sp, hint)]
+            .iter()
+            .find(|walk| walk.repeats(now))
+            .map(|walk| Stack(walk.end))
+    }
+
+    pub fn keep(&mut self, walk: &Walk, hint: usize, end: Stack) {
+        if walk.count <= MOST_SLOTS {
+            self.turn += 1;
+            let set = &mut self.sets[set_of(walk.sp, hint)];
+            let way = set.iter().position(|way| way.sp == 0).unwrap_or(self.turn % WAYS);
+            set[way] = Walk { end: end.0, ..*walk };
+        }
+    }
+}
