@@ -23,6 +23,7 @@ pub fn layer(out: &Path) {
         .args(["--no-default-features", "--target", &target, "--target-dir"])
         .arg(&folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_FEATURE_")) {
         cargo.env_remove(name);

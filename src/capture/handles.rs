@@ -11,7 +11,7 @@ use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub type HandleTable = Table<1024, { 16 << 10 }>;
+pub type HandleTable = Table<1024, { 4 << 10 }>;
 
 /// A handle value means something only within its type and, for most types, its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +44,9 @@ pub enum Owner {
     Object(Id),
 }
 
+/// One cache line, so that creating or destroying an object misses the cache once.
 #[derive(Default)]
+#[repr(align(64))]
 struct Slot {
     /// 0 while the slot is free. It is stored last.
     raw: AtomicU64,
@@ -52,6 +54,9 @@ struct Slot {
     id: AtomicU64,
     /// Free for the caller's use.
     note: AtomicU32,
+    /// Its [`Life`], which only writers use.
+    owner: AtomicU64,
+    died: AtomicU64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +75,6 @@ struct Life {
 
 #[derive(Default)]
 struct Books {
-    lives: Vec<Option<Life>>,
     occupied: usize,
     last_id: u64,
     deaths: u64,
@@ -118,7 +122,23 @@ fn probe(slots: &[Slot], key: Key) -> Result<usize, usize> {
 }
 
 impl Slot {
-    fn set(&self, key: Key, found: Found) {
+    fn life(&self) -> Life {
+        let word = self.owner.load(Relaxed);
+        let owner = if word & 1 == 0 {
+            Owner::Scope((word >> 1) as u32)
+        } else {
+            Owner::Object(Id(word >> 1))
+        };
+        Life { owner, died: Some(self.died.load(Relaxed)).filter(|died| *died != 0) }
+    }
+
+    fn set(&self, key: Key, found: Found, life: Life) {
+        let owner = match life.owner {
+            Owner::Scope(scope) => u64::from(scope) << 1,
+            Owner::Object(id) => id.0 << 1 | 1,
+        };
+        self.owner.store(owner, Relaxed);
+        self.died.store(life.died.unwrap_or(0), Relaxed);
         self.kind.store(key.kind, Relaxed);
         self.id.store(found.id.0, Relaxed);
         self.note.store(found.note, Relaxed);
@@ -148,7 +168,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
     }
 
     /// The object, living or lately dead, that has this value.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: Key) -> Option<Found> {
         let version = self.version.load(Acquire);
         let found = self.find_unchecked(key);
@@ -159,7 +179,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         self.find_after_rebuild(key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_unchecked(&self, key: Key) -> Option<Found> {
         let slots = self.slots();
         probe(slots, key).ok().map(|at| slots[at].found())
@@ -224,7 +244,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         let found = slots[at].found();
         slots[at].note.store(0, Relaxed);
         books.deaths += 1;
-        books.lives[at].as_mut()?.died.get_or_insert(books.deaths);
+        slots[at].died.store(slots[at].life().died.unwrap_or(books.deaths), Relaxed);
         Some(found)
     }
 
@@ -241,12 +261,12 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
     fn living(&self, books: &Books, key: Key, owner: Owner) -> Option<Id> {
         let slots = self.slots();
         let at = probe(slots, key).ok()?;
-        let (life, id) = (books.lives[at]?, slots[at].found().id);
+        let (life, id) = (slots[at].life(), slots[at].found().id);
         (life.owner == owner && books.death(life, key, id).is_none()).then_some(id)
     }
 
     fn put(&self, books: &mut Books, key: Key, owner: Owner, found: Found) {
-        if books.occupied * 2 >= books.lives.len() {
+        if books.occupied * 2 >= self.capacity() {
             self.rebuild(books);
         }
         let slots = self.slots();
@@ -254,16 +274,15 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
             books.occupied += 1;
             free
         });
-        slots[at].set(key, found);
-        books.lives[at] = Some(Life { owner, died: None });
+        slots[at].set(key, found, Life { owner, died: None });
     }
 
     /// Forgets the long dead, and grows if the rest would still crowd the table.
     fn rebuild(&self, books: &mut Books) {
         let old = self.slots();
         let mut kept: Vec<(Key, Found, Life)> = Vec::with_capacity(books.occupied);
-        for (slot, life) in old.iter().zip(&books.lives) {
-            let Some(life) = *life else { continue };
+        for slot in old.iter().filter(|slot| slot.raw.load(Relaxed) != 0) {
+            let life = slot.life();
             let key = Key { raw: slot.raw.load(Relaxed), kind: slot.kind.load(Relaxed) };
             kept.push((
                 key,
@@ -284,13 +303,11 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
             old.iter().for_each(|slot| slot.raw.store(0, Relaxed));
         }
         let slots = self.slots();
-        books.lives = vec![None; slots.len()];
         books.occupied = kept.len();
         books.ended.clear();
         for (key, found, life) in kept {
             let (Ok(at) | Err(at)) = probe(slots, key);
-            slots[at].set(key, found);
-            books.lives[at] = Some(life);
+            slots[at].set(key, found, life);
         }
         self.version.fetch_add(1, Release);
     }

@@ -109,17 +109,22 @@ impl Storage for RingFile {
         unsafe { std::slice::from_raw_parts(self.at(offset), size) }
     }
 
-    /// The writer's core read the next lines last. Without a prefetch, the producer's next lock
-    /// would wait for a record's stores to win them back.
-    #[cfg(target_arch = "x86_64")]
+    /// The writer's core read the next lines last.
     #[inline(always)]
     fn look_ahead(&self, offset: usize) {
-        for distance in [512, 576, 640] {
-            // SAFETY: a prefetch has no effect but on timing, whatever the address.
-            unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) self.at(offset + distance), options(nostack, readonly, preserves_flags));
-            }
-        }
+        [512, 576, 640]
+            .into_iter()
+            .for_each(|distance| prefetch_for_writing(self.at(offset + distance)));
+    }
+}
+
+/// Without this, the next lock that a thread takes waits for its appends to get their cache lines.
+#[inline(always)]
+pub fn prefetch_for_writing(_address: *const u8) {
+    // SAFETY: a prefetch has no effect but on timing, whatever the address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
 

@@ -6,7 +6,7 @@
 //! Bytes below a chunk's `used` never change while its log lives, and chunks change hands only under
 //! the arena's lock. So whoever holds the lock can copy every log while their owners append.
 
-use crate::capture::create_reserved;
+use crate::capture::{create_reserved, prefetch_for_writing};
 use memmap2::{MmapMut, MmapRaw};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -74,6 +74,7 @@ impl Chunk {
                 .copy_from_nonoverlapping(second.as_ptr(), second.len());
         }
         self.header().used.store(end as u32, Release);
+        prefetch_for_writing(self.bytes().wrapping_add(end + 256));
         true
     }
 }

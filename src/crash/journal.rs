@@ -231,7 +231,7 @@ impl Journal {
                     books.objects.update_set(set, &log);
                 }
             }
-            Op::FreeDescriptorSets if !self.keeps_descriptors => {}
+            Op::FreeDescriptorSets | Op::DestroyBufferView if !self.keeps_descriptors => {}
             _ => self.destroy(entry)?,
         }
         None
@@ -291,7 +291,7 @@ impl Journal {
             | Op::GetAccelerationStructureDeviceAddressKHR
             | Op::ImportSemaphoreFdKHR
             | Op::ImportSemaphoreWin32HandleKHR => _ = self.attach(entry),
-            Op::AllocateDescriptorSets if !self.keeps_descriptors => {}
+            Op::AllocateDescriptorSets | Op::CreateBufferView if !self.keeps_descriptors => {}
             Op::CreatePipelineCache => {}
             Op::GetDeviceQueue | Op::GetDeviceQueue2 | Op::GetSwapchainImagesKHR => {
                 self.create(entry, 0)?

@@ -6,7 +6,7 @@ use super::recorder::{Entered, Recorder};
 use super::route::{self, Route};
 use super::thread;
 use crate::capture::stack::Registers;
-use crate::schema::{Command, vk};
+use crate::schema::{Command, Op, vk};
 use std::sync::Arc;
 
 /// What a call returns when its handle belongs to no instance or device that we know.
@@ -50,20 +50,30 @@ pub unsafe fn intercept(command: &'static Command, slots: &mut [u64], forward: F
     // SAFETY: the module's contract; the first argument is always dispatchable.
     unsafe {
         let key = route::key_of(slots[0]);
-        let mut queue_turn = None;
-        let begun = thread::with(|thread| {
+        let (mut queue_turn, mut entered) = (None, None);
+        let known = thread::with(|thread| {
             let (route, recorder) = thread.enter(key)?;
             let call = Invocation { command, slots, route };
             queue_turn = hooks::queue_turn(call);
-            Some((route.clone(), recorder.map(|recorder| recorder.enter(call, here))))
+            entered = recorder.map(|recorder| recorder.enter(call, here));
+            Some(Arc::as_ptr(route))
         });
-        let Some((route, entered)) = begun.flatten().or_else(|| Some((route::find(key)?, None)))
-        else {
-            return NO_ROUTE;
+        // A route stays registered, and so alive, until the call that destroys its handle, which
+        // may overlap no other. Counting references would make threads share a cache line.
+        let counted;
+        let route = match known.flatten() {
+            Some(route) if !matches!(command.op, Op::DestroyDevice | Op::DestroyInstance) => {
+                &*route
+            }
+            _ => {
+                let Some(found) = route::find(key) else { return NO_ROUTE };
+                counted = found;
+                &*counted
+            }
         };
-        let call = Invocation { command, slots, route: &route };
+        let call = Invocation { command, slots, route };
         if entered.as_ref().is_some_and(|entered| entered.has_news) {
-            tell_application(&route);
+            tell_application(route);
         }
         let result =
             hooks::call_down(call, forward, entered.as_ref().is_some_and(|it| it.may_hold));

@@ -53,6 +53,8 @@ pub struct Lookup<'a> {
     route: &'a Route,
     /// The call's first argument.
     first: u64,
+    /// Its id, if it is a command buffer that was looked up already.
+    command_buffer: Id,
     pub birth: Option<Birth>,
     /// Looking up a handle of this type ends its object.
     pub ending: Option<HandleType>,
@@ -69,6 +71,7 @@ impl<'a> Lookup<'a> {
             session,
             route,
             first,
+            command_buffer: Id::NULL,
             birth: None,
             ending: None,
             subject: Cell::new(None),
@@ -90,8 +93,23 @@ impl<'a> Lookup<'a> {
         Key::new(scope, ty, raw)
     }
 
+    /// Notes that `thread` records into the call's command buffer, and says whether another thread,
+    /// or none, was the last to.
+    #[inline(always)]
+    pub fn take_command_buffer(&mut self, thread: u32) -> bool {
+        let (handles, key) =
+            (&self.session.handles, Key::new(0, HandleType::COMMAND_BUFFER, self.first));
+        let Some(found) = handles.find(key) else { return false };
+        self.command_buffer = found.id;
+        let note = found.note & Note::SECONDARY | thread << Note::THREAD_SHIFT;
+        if note != found.note {
+            handles.set_note(key, note);
+        }
+        note != found.note
+    }
+
     /// The id of any handle, null included, with no effect on it.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, ty: HandleType, raw: u64) -> Id {
         self.session.handles.find(self.key(ty, raw)).map_or(Id::NULL, |found| found.id)
     }
@@ -104,6 +122,9 @@ impl<'a> Lookup<'a> {
 impl Objects for Lookup<'_> {
     #[inline]
     fn id(&self, ty: HandleType, raw: u64) -> Id {
+        if ty == HandleType::COMMAND_BUFFER && raw == self.first && !self.command_buffer.is_null() {
+            return self.command_buffer;
+        }
         if self.ending != Some(ty) {
             return self.find(ty, raw);
         }

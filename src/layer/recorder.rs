@@ -12,7 +12,7 @@ use crate::codec::encode::{Encoder, Outputs};
 use crate::crash::Trail;
 use crate::finding::Finding;
 use crate::format::annotation::StackId;
-use crate::schema::{HandleType, Lifecycle, Op, Timing, Type};
+use crate::schema::{Lifecycle, Op, Timing, Type};
 use std::sync::Arc;
 
 /// A payload buffer that grew past this is given back, so that one huge call costs nothing later.
@@ -24,6 +24,7 @@ pub struct Recorder {
     unwinder: Unwinder,
     unloads: u64,
     payload: Vec<u8>,
+    spare: Option<Box<Inputs>>,
     trail: Trail,
 }
 
@@ -35,9 +36,11 @@ pub struct Entered {
     /// It destroys an object whose destruction may be held back.
     pub may_hold: bool,
     /// `None` if the session no longer records.
-    inputs: Option<Inputs>,
+    inputs: Option<Box<Inputs>>,
 }
 
+/// Boxed and reused: moving it from step to step would cost more than the steps.
+#[derive(Default)]
 struct Inputs {
     payload: Vec<u8>,
     /// The parameters that the driver cannot change, and their bytes in `payload`.
@@ -54,6 +57,7 @@ impl Recorder {
             unwinder,
             unloads: stack::unload_count(),
             payload: Vec::new(),
+            spare: None,
             trail: Trail::default(),
         }
     }
@@ -80,7 +84,8 @@ impl Recorder {
         let Self { session, pen, unwinder, payload, trail, .. } = self;
         session.while_recording(|| {
             let stack = stack_id(session, pen, unwinder, call, here);
-            let lookup = Lookup::new(session, call.route, call.slots[0]);
+            let mut lookup = Lookup::new(session, call.route, call.slots[0]);
+            let changes_thread = lookup.take_command_buffer(pen.thread);
             payload.clear();
             let all = 0..call.slots.len();
             // SAFETY: the module's contract.
@@ -100,7 +105,7 @@ impl Recorder {
                 unsafe { hooks::crash::write_mark(call, mark) };
             }
             // Records of two threads are in order only if one of them is numbered.
-            if changes_thread(&lookup, call, pen.thread) || call.op() == Op::CmdExecuteCommands {
+            if changes_thread || call.op() == Op::CmdExecuteCommands {
                 let mut ordered = Ordered::lock(session, pen, call.route);
                 ordered.audit_enter(call.command, payload, stack);
                 ordered.write(Kind::Call, call.command, payload, stack);
@@ -114,7 +119,7 @@ impl Recorder {
 
     /// Everything that must happen before any other call goes to the driver.
     pub unsafe fn enter(&mut self, call: Invocation, here: Registers) -> Entered {
-        let Self { session, pen, unwinder, payload, .. } = self;
+        let Self { session, pen, unwinder, spare, .. } = self;
         let mut lookup = Lookup::new(session, call.route, call.slots[0]);
         let inputs = session.while_recording(|| {
             if let Lifecycle::Destroys(position) = call.command.lifecycle
@@ -123,15 +128,16 @@ impl Recorder {
                 lookup.ending = Some(ty);
             }
             let stack = stack_id(session, pen, unwinder, call, here);
+            let mut inputs = spare.take().unwrap_or_default();
             // SAFETY: the module's contract.
-            let inputs = unsafe { encode_inputs(call, &lookup, std::mem::take(payload), stack) };
+            unsafe { encode_inputs(call, &lookup, &mut inputs, stack) };
             note_unrecorded(pen, &lookup);
             inputs
         });
         let may_hold = lookup.subject.get().is_some_and(|found| found.note & Note::MAY_HOLD != 0);
         let is_numbered_now = call.command.timing == Timing::Before;
         session.insist(|records| {
-            let inputs = inputs.as_ref().filter(|_| records);
+            let inputs = inputs.as_deref().filter(|_| records);
             if is_numbered_now || hooks::acts_before(call.op()) {
                 let mut ordered = Ordered::lock(session, pen, call.route);
                 // SAFETY: the module's contract.
@@ -187,7 +193,7 @@ impl Recorder {
                 if !call.failed(result) {
                     hooks::before_block(call, &lookup, reveals, &mut ordered);
                 }
-                if let Some(Inputs { payload, stack, .. }) = &inputs {
+                if let Some(Inputs { payload, stack, .. }) = inputs.as_deref() {
                     ordered.audit_leave(call.command, payload, *stack);
                     ordered.write(Kind::Call, call.command, payload, *stack);
                 }
@@ -198,9 +204,7 @@ impl Recorder {
             }
         });
         pen.leave_driver();
-        if let Some(inputs) = inputs.filter(|inputs| inputs.payload.capacity() <= KEPT_BUFFER) {
-            self.payload = inputs.payload;
-        }
+        self.spare = inputs.filter(|inputs| inputs.payload.capacity() <= KEPT_BUFFER);
         !self.pen.news.is_empty()
     }
 }
@@ -221,19 +225,6 @@ fn stack_id(
     })
 }
 
-/// Whether another thread, or none, was the last to record into the call's command buffer.
-#[inline(always)]
-fn changes_thread(lookup: &Lookup, call: Invocation, thread: u32) -> bool {
-    let (handles, key) =
-        (&lookup.session.handles, lookup.key(HandleType::COMMAND_BUFFER, call.slots[0]));
-    let Some(found) = handles.find(key) else { return false };
-    let note = found.note & Note::SECONDARY | thread << Note::THREAD_SHIFT;
-    if note != found.note {
-        handles.set_note(key, note);
-    }
-    note != found.note
-}
-
 #[inline(always)]
 fn note_unrecorded(pen: &mut Pen, lookup: &Lookup) {
     if let Some(s_type) = lookup.unrecorded.take() {
@@ -242,30 +233,21 @@ fn note_unrecorded(pen: &mut Pen, lookup: &Lookup) {
 }
 
 /// The call as it would be if it had succeeded without filling its outputs.
-unsafe fn encode_inputs(
-    call: Invocation,
-    lookup: &Lookup,
-    mut payload: Vec<u8>,
-    stack: StackId,
-) -> Inputs {
-    let parameters = call.command.parameters;
-    let inputs = parameters.iter().take_while(|parameter| !parameter.output).count();
-    payload.clear();
-    let mut encoder = Encoder::new(&mut payload, lookup);
+#[inline(always)]
+unsafe fn encode_inputs(call: Invocation, lookup: &Lookup, inputs: &mut Inputs, stack: StackId) {
+    let (parameters, slots) = (call.command.parameters, call.slots.as_ptr());
+    let count = parameters.iter().take_while(|parameter| !parameter.output).count();
+    inputs.payload.clear();
+    let mut encoder = Encoder::new(&mut inputs.payload, lookup);
     // SAFETY: the module's contract.
-    let settled = unsafe {
-        encoder.parameters(parameters, call.slots.as_ptr(), 0..inputs, Outputs::Unfilled);
-        let settled = if encoder.met_inner_output() { (0, 0) } else { (inputs, encoder.written()) };
-        encoder.parameters(
-            parameters,
-            call.slots.as_ptr(),
-            inputs..parameters.len(),
-            Outputs::Unfilled,
-        );
-        settled
-    };
+    unsafe {
+        encoder.parameters(parameters, slots, 0..count, Outputs::Unfilled);
+        inputs.settled =
+            if encoder.met_inner_output() { (0, 0) } else { (count, encoder.written()) };
+        encoder.parameters(parameters, slots, count..parameters.len(), Outputs::Unfilled);
+    }
     encoder.result(call.command.result, 0);
-    Inputs { payload, settled, stack }
+    inputs.stack = stack;
 }
 
 unsafe fn encode_outputs(call: Invocation, lookup: &Lookup, inputs: &mut Inputs, result: u64) {

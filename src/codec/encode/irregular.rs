@@ -67,6 +67,7 @@ impl Encoder<'_> {
     }
 
     /// The bytes behind a `VkMemoryToImageCopy` or a `VkImageToMemoryCopy`, which have one layout.
+    #[cold]
     pub(super) unsafe fn host_copy_size(&self, region: *const u8) -> u64 {
         // SAFETY: the module's contract.
         let region = unsafe { region.cast::<ash::vk::MemoryToImageCopyEXT>().read_unaligned() };

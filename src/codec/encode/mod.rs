@@ -322,6 +322,7 @@ impl<'a> Encoder<'a> {
                 Shape::Chain if place.pointer(field).is_null() => {
                     self.u32(Attribute::NULL | Attribute::SINGLE | Attribute::STRUCT);
                 }
+                Shape::Array(len) => self.pointed_array(place, field, len),
                 _ => self.shaped(place, field),
             }
         }
@@ -362,6 +363,18 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    /// The commonest shape, kept out of `shaped` and its large frame.
+    #[inline(never)]
+    unsafe fn pointed_array(&mut self, place: Place, field: &'static Field, len: Len) {
+        self.met_inner_output |= field.output && !self.returning;
+        // SAFETY: the module's contract.
+        unsafe {
+            let first = self.followed(place, field);
+            let count = if first.is_null() { 0 } else { self.len(place, len) };
+            self.array(place, field.ty, first, count, native_size(field.ty));
+        }
+    }
+
     unsafe fn shaped(&mut self, place: Place, field: &'static Field) {
         let (ty, at) = (field.ty, place.at(field));
         self.met_inner_output |= field.output && !self.returning;
@@ -369,11 +382,7 @@ impl<'a> Encoder<'a> {
         unsafe {
             match field.shape {
                 Shape::Value => self.element(place, ty, at),
-                Shape::Array(len) => {
-                    let first = self.followed(place, field);
-                    let count = if first.is_null() { 0 } else { self.len(place, len) };
-                    self.array(place, ty, first, count, native_size(ty));
-                }
+                Shape::Array(len) => self.pointed_array(place, field, len),
                 Shape::Pointer => {
                     let target = self.followed(place, field);
                     if self.prefix(Attribute::SINGLE | struct_bit(ty), target) {
@@ -593,6 +602,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    #[inline(never)]
     unsafe fn guard_holds(&self, place: Place, field: &Field, pointer: *const u8) -> bool {
         // SAFETY: the module's contract.
         unsafe {

@@ -98,7 +98,8 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
 }
 
 /// The arguments that the driver is to get, if they are not the application's.
-unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
+#[inline(always)]
+unsafe fn amend(call: Invocation) -> Option<Box<amended::Amended>> {
     let session = call.route.live_session()?;
     let (trims, poisons) = (session.trimmer.is_some(), session.settings.poison);
     let for_replay = addresses::amends(call);
@@ -107,7 +108,7 @@ unsafe fn amend(call: Invocation) -> Option<amended::Amended> {
     }
     // SAFETY: the module's contract.
     session.insist(|_| unsafe {
-        let mut amended = amended::Amended::of(call);
+        let mut amended = Box::new(amended::Amended::of(call));
         if trims {
             readable::amend(call, readable::SOURCE, &mut amended);
         }
