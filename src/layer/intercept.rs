@@ -4,7 +4,7 @@ use super::arguments::{Forward, Invocation};
 use super::hooks;
 use super::recorder::{Entered, Recorder};
 use super::route::{self, Route};
-use super::thread;
+use super::{session, thread};
 use crate::capture::stack::Registers;
 use crate::schema::{Command, Op, vk};
 use std::sync::Arc;
@@ -30,6 +30,7 @@ pub unsafe fn intercept_recorded(
             let poisons = route.session.as_ref().is_some_and(|session| session.settings.poison);
             (!has_news && !poisons).then(|| route.next(command))
         });
+        session::hold_if_exiting();
         if let Some(next) = recorded.flatten() {
             return forward(next, slots.as_ptr());
         }
@@ -83,6 +84,7 @@ pub unsafe fn intercept(command: &'static Command, slots: &mut [u64], forward: F
         drop(queue_turn);
         hooks::crash::check_result(call, result);
         hooks::after_return(call);
+        session::hold_if_exiting();
         result
     }
 }

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -73,6 +73,27 @@ struct Current {
 
 static CURRENT: Mutex<Option<Current>> = Mutex::new(None);
 
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_EXITING_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// The capture is closed after the last exit handler, so a call on another thread that ends later
+/// may be missing from it. Such a call does not return in the moments that the process has left.
+#[inline(always)]
+pub fn hold_if_exiting() {
+    #[cold]
+    fn hold() {
+        if !IS_EXITING_THREAD.get() {
+            thread::sleep(Duration::from_secs(30));
+        }
+    }
+    if IS_EXITING.load(Relaxed) {
+        hold();
+    }
+}
+
 /// Keeps a panic from reaching the application.
 #[inline(always)]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
@@ -92,6 +113,8 @@ fn inject_panic() {
 }
 
 fn end_at_exit() {
+    IS_EXITING_THREAD.set(true);
+    IS_EXITING.store(true, SeqCst);
     // Another thread may have been stopped by the exit while it held the lock.
     let current =
         CURRENT.try_lock_for(Duration::from_secs(10)).and_then(|mut current| current.take());

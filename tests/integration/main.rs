@@ -15,6 +15,7 @@
 #![cfg(all(target_os = "linux", feature = "tools"))]
 
 mod activation;
+mod adversity;
 mod android;
 mod correct;
 mod crash;
