@@ -25,6 +25,7 @@ mod endings;
 mod errors;
 mod faulty;
 mod harness;
+mod inside_view;
 mod install;
 mod launcher;
 mod real_programs;
