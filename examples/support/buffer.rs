@@ -1,4 +1,6 @@
-use ash::vk;
+use std::alloc::{Layout, alloc_zeroed};
+
+use ash::{ext, vk};
 
 use super::{Gpu, Need, skip};
 
@@ -76,6 +78,28 @@ impl Gpu {
         let buffer = self.host_buffer(name, size_of_val(words) as u64);
         self.write(buffer, words);
         buffer
+    }
+
+    /// A buffer in zeroed pages of the program's own, which are never freed, and their address.
+    /// `None` if the chosen memory type takes no imports.
+    pub fn imported_buffer(&self) -> Option<(Buffer, *mut u32)> {
+        const SIZE: usize = 64 * 1024;
+        let pointer = unsafe { alloc_zeroed(Layout::from_size_align(SIZE, SIZE).unwrap()) }.cast();
+        let kind = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+        let functions = self.extension(ext::external_memory_host::Device::new);
+        let query = functions.fp().get_memory_host_pointer_properties_ext;
+        let mut properties = vk::MemoryHostPointerPropertiesEXT::default();
+        unsafe { query(self.handle(), kind, pointer, &mut properties) }.result().unwrap();
+        let mut import =
+            vk::ImportMemoryHostPointerInfoEXT::default().handle_type(kind).host_pointer(pointer);
+        let info = vk::MemoryAllocateInfo::default()
+            .allocation_size(SIZE as u64)
+            .memory_type_index(self.memory_type(properties.memory_type_bits, Place::Host)?)
+            .push_next(&mut import);
+        let memory = self.own("imported memory", unsafe { self.allocate_memory(&info, None) });
+        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(kind);
+        let info = self.buffer_info(SIZE as u64).push_next(&mut external);
+        Some((self.bind(self.buffer_from("imported", &info), memory, 0), pointer.cast()))
     }
 
     pub fn unbound_buffer(&self, name: &str, size: u64) -> Buffer {

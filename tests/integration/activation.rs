@@ -21,7 +21,7 @@ fn assert_active(variables: &[(&str, &str)]) -> Checked<String> {
     let [capture] = &folder.files(".gfxr")[..] else {
         panic!("expected one capture from {outcome}")
     };
-    let findings = folder.findings();
+    let findings = folder.findings_without_sources();
     assert_eq!(findings.len(), 1, "{outcome}");
     assert_eq!(
         (&*findings[0].rule, findings[0].at.frame, findings[0].count),

@@ -7,7 +7,7 @@ use crate::harness::{
 };
 
 macro_rules! correct {
-    (mapping: $($mapping:ident),*; other: $($other:ident),*; custom: $($custom:ident),*) => {
+    (mapping: $($mapping:ident),*; other: $($other:ident),*) => {
         $(mod $mapping {
             #[test]
             fn coherent() {
@@ -65,9 +65,7 @@ correct! {
         stale_recording_never_submitted, reused_handle_values, creation_inputs_destroyed_early,
         written_by_device_address, ring_buffer, store_op_none, undefined_before_each_overwrite,
         transient_attachment, suspended_rendering, streamed_mips, generated_mips, atlas_updates,
-        aliased_in_turn, reads_need_no_barrier;
-    custom:
-        many_instances
+        aliased_in_turn, reads_need_no_barrier
 }
 
 fn behaves(folder: &Folder, options: &[&str], program: &Program) -> Checked {
@@ -193,4 +191,16 @@ fn the_layers_own_calls_are_valid() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn every_scenario_is_named_by_a_test() {
+    let tests = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/integration");
+    let text = |file: std::fs::DirEntry| std::fs::read_to_string(file.path()).ok();
+    let sources: String = tests.read_dir().unwrap().flatten().filter_map(text).collect();
+    let words: Vec<_> = sources.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
+    let listing = Folder::new().run(&scenario("--list")).exits_with(0).stdout;
+    let names = listing.lines().filter_map(|line| line.split([' ', '.']).next());
+    let untested: Vec<_> = names.filter(|name| !words.contains(name)).collect();
+    assert!(untested.is_empty(), "no test runs {untested:?}");
 }

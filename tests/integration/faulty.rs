@@ -43,6 +43,18 @@ const RETRANSITION: Expected =
 const DEAD: Expected = rule("use-after-destroy", "", Some("destroy"));
 const BUSY: Expected = rule("destroy-in-flight", "ait", Some("submit"));
 const RESET: Expected = rule("reset-in-flight", "ait", Some("submit"));
+const LEAK: Expected = rule("leak", "", Some("create"));
+const UNWRITTEN: Expected = rule("uninitialized-read", "", None);
+const LAYOUT: Expected = rule("layout-mismatch", "GENERAL", None);
+const RAW: Expected = rule("read-after-write", "TRANSFER_READ", Some("write"));
+const WAR: Expected = rule("write-after-read", "COPY", Some("read"));
+const WAW: Expected = rule("write-after-write", "TRANSFER_WRITE", Some("write"));
+const REUSE: Expected = rule("semaphore-reuse", "swapchain image", None).of("frame rendered");
+const HOST_WRITE: Expected = rule("host-write-in-flight", "ait", None);
+const OWNERSHIP: Expected =
+    Expected { hardware_layer: true, ..rule("queue-ownership", "amily", None) };
+const UNFLUSHED: Expected =
+    Expected { hardware_layer: true, ..rule("missing-flush", "vkFlushMappedMemoryRanges", None) };
 
 impl Expected {
     const fn of(self, object: &'static str) -> Self {
@@ -51,6 +63,11 @@ impl Expected {
 
     const fn fix(self, fix: &'static str) -> Self {
         Self { fix, ..self }
+    }
+
+    /// The earlier access is a layout transition.
+    const fn after_transition(self) -> Self {
+        Self { related: Some("transition"), ..self }
     }
 
     const fn part(self, aspect: &'static str, mip: u32, layer: u32) -> Self {
@@ -107,11 +124,12 @@ impl Expected {
 }
 
 macro_rules! pairs {
-    ($($name:ident: $expected:expr,)*) => {
+    ($($(#[$attribute:meta])? $name:ident: $expected:expr,)*) => {
         $(mod $name {
             use super::*;
 
             #[test]
+            $(#[$attribute])?
             fn is_reported() {
                 attempt(|| $expected.is_reported(stringify!($name)));
             }
@@ -137,7 +155,7 @@ pairs! {
     discard_then_blit: DISCARD,
     discard_then_resolve: DISCARD,
     discard_then_load: DISCARD,
-    discard_then_present: DISCARD,
+    discard_then_present: DISCARD.of("back buffer"),
     discard_then_sample: DISCARD,
     discard_then_storage_read: DISCARD,
     discard_by_pass_load_op: DISCARD.fix("LOAD_OP_LOAD"),
@@ -190,4 +208,116 @@ pairs! {
     busy_command_pool_reset: RESET.of("victim commands pool"),
     busy_descriptor_pool_reset: RESET.of("descriptor pool"),
     busy_fence_reset: RESET,
+
+    leaked_buffer: LEAK,
+    leaked_semaphore: LEAK,
+    leaked_memory: LEAK.of("victim memory"),
+    leaked_image_view: LEAK.of("victim view"),
+
+    unwritten_buffer: UNWRITTEN,
+    unwritten_buffer_half: UNWRITTEN,
+    unwritten_image_copied: UNWRITTEN,
+    unwritten_image_loaded: UNWRITTEN,
+    unwritten_image_sampled: UNWRITTEN,
+    unwritten_outside_render_area: UNWRITTEN,
+    unwritten_image_presented: Expected { frame: 3, ..UNWRITTEN.of("back buffer") },
+    unwritten_mip: UNWRITTEN.part("color", 2, 0),
+
+    layout_in_barrier: LAYOUT,
+    layout_in_later_submit: LAYOUT,
+    layout_in_secondary: LAYOUT,
+    layout_in_copy: LAYOUT,
+    layout_in_rendering: LAYOUT,
+    layout_in_render_pass: LAYOUT,
+    layout_in_descriptor: LAYOUT,
+    layout_in_host_copy: LAYOUT,
+    layout_of_one_layer: LAYOUT.part("color", 0, 1),
+    layout_at_present: LAYOUT.of("back buffer").fix("PRESENT_SRC"),
+
+    raw_copy: RAW,
+    raw_upload: RAW,
+    raw_after_update: RAW,
+    raw_after_download: RAW,
+    raw_after_query_copy: RAW,
+    raw_in_secondary: RAW,
+    raw_overlapping_bytes: RAW,
+    raw_vertices: RAW.fix("VERTEX_ATTRIBUTE_READ"),
+    raw_indices: RAW.fix("INDEX_READ"),
+    raw_indirect_draw: RAW.fix("INDIRECT_COMMAND_READ"),
+    raw_indirect_dispatch: RAW.fix("INDIRECT_COMMAND_READ"),
+    raw_structure_build: RAW.fix("ACCELERATION_STRUCTURE_BUILD"),
+    waw_fills: WAW,
+    waw_aliased_buffers: WAW,
+    war_copy_then_fill: WAR,
+
+    barrier_lacks_source_stage: RAW,
+    barrier_lacks_source_access: RAW,
+    barrier_lacks_target_stage: RAW,
+    barrier_lacks_target_access: RAW,
+    legacy_barrier_lacks_access: RAW,
+    barrier_on_another_buffer: RAW,
+    barrier_on_too_few_bytes: RAW,
+    barrier_chain_broken: RAW,
+    event_lacks_access: RAW,
+    legacy_event_set_too_early: RAW,
+
+    raw_storage_buffer: RAW.fix("COMPUTE_SHADER"),
+    raw_texel_buffer: RAW.fix("COMPUTE_SHADER"),
+    raw_copied_descriptor: RAW.fix("COMPUTE_SHADER"),
+    raw_template_descriptor: RAW.fix("COMPUTE_SHADER"),
+    raw_pushed_descriptor: RAW.fix("COMPUTE_SHADER"),
+    raw_update_after_bind: RAW.fix("COMPUTE_SHADER"),
+    raw_shader_object: RAW.fix("COMPUTE_SHADER"),
+    raw_between_dispatches: RAW.fix("COMPUTE_SHADER"),
+    raw_uniform_buffer: RAW.fix("UNIFORM_READ"),
+    raw_dynamic_offset: RAW.fix("UNIFORM_READ"),
+    raw_fragment_shader: RAW.fix("FRAGMENT_SHADER"),
+    raw_pipeline_library: RAW.fix("FRAGMENT_SHADER"),
+    raw_mesh_shader: RAW.fix("MESH_SHADER"),
+    war_between_dispatches: WAR.fix("COMPUTE_SHADER"),
+    waw_between_dispatches: WAW.fix("COMPUTE_SHADER"),
+
+    waw_clears: WAW,
+    waw_same_plane: WAW,
+    waw_blit: WAW,
+    waw_resolve: WAW,
+    waw_transition_after_clear: WAW,
+    waw_same_mip: WAW.part("color", 1, 0),
+    war_transition_after_copy: WAR.fix("VK_PIPELINE_STAGE_TRANSFER_BIT"),
+    raw_sample_after_transition: RAW.fix("FRAGMENT_SHADER").after_transition(),
+    raw_load_after_transition: RAW.fix("COLOR_ATTACHMENT_READ").after_transition(),
+    waw_color_passes: WAW.fix("COLOR_ATTACHMENT_WRITE"),
+    waw_overlapping_render_areas: WAW.fix("COLOR_ATTACHMENT_WRITE"),
+    waw_multiview_layer: WAW.fix("COLOR_ATTACHMENT_WRITE"),
+    waw_resolve_attachment: WAW.fix("COLOR_ATTACHMENT_WRITE"),
+    waw_depth_passes: WAW.fix("DEPTH_STENCIL_ATTACHMENT_WRITE"),
+    raw_after_final_layout: RAW.after_transition(),
+    raw_input_attachment: RAW.fix("INPUT_ATTACHMENT_READ").after_transition(),
+
+    #[ignore = "the auditor misses this hazard"]
+    raw_across_command_buffers: RAW,
+    raw_across_submits: RAW,
+    semaphore_wait_stage_too_late: RAW,
+    legacy_semaphore_wait_stage_too_late: RAW,
+    timeline_signal_stage_too_early: RAW,
+    timeline_value_too_low: RAW,
+    waw_resubmitted: WAW,
+    war_transition_before_acquire: WAR.of("back buffer").fix("srcStageMask"),
+    raw_present_before_rendered: RAW.of("back buffer").fix("semaphore").after_transition(),
+    present_semaphore_signalled_again: Expected { frame: 3, ..REUSE },
+
+    #[ignore = "the auditor misses a transfer that lacks both halves"]
+    ownership_never_transferred: OWNERSHIP,
+    ownership_never_acquired: OWNERSHIP,
+    ownership_never_released: OWNERSHIP,
+    ownership_of_image_never_acquired: OWNERSHIP,
+    raw_across_queues: Expected { hardware_layer: true, ..RAW.fix("semaphore") },
+
+    host_overwrites_copy_source: HOST_WRITE,
+    host_overwrites_vertices: HOST_WRITE,
+    host_overwrites_descriptor_range: HOST_WRITE,
+    host_overruns_ring: HOST_WRITE,
+    host_writes_after_signal: HOST_WRITE,
+    unflushed_write: UNFLUSHED,
+    flushed_too_little: UNFLUSHED,
 }

@@ -113,10 +113,9 @@ fn glmark2_on_zink() {
         let program = debian("glmark2", scenes)?
             .env("LIBGL_ALWAYS_SOFTWARE", "1")
             .env("MESA_LOADER_DRIVER_OVERRIDE", "zink");
-        assert_contains(
-            &witness(&folder, &program, 0, &["write-after-read", "leak"])?.outcome.stdout,
-            "zink",
-        );
+        // It loads its depth buffer with no barrier after the last pass's store.
+        let faults = ["write-after-read", "read-after-write", "leak"];
+        assert_contains(&witness(&folder, &program, 0, &faults)?.outcome.stdout, "zink");
         assert_eq!(read_and_replay(&folder, |_| true)?, 30);
         Ok(())
     });

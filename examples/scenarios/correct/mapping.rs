@@ -1,6 +1,6 @@
 //! Ways of sharing mapped memory with the GPU.
 
-use ash::{ext, vk};
+use ash::vk;
 
 use crate::scene::{IMAGE_BYTES, PIXELS, Scene, pattern};
 use crate::support::{Batch, Binding, Buffer, Cmd, Image, ImageDesc, Place, Use};
@@ -172,43 +172,18 @@ fn preinitialized_image(s: &Scene) {
 
 /// The program uses its own pointer to the memory, as well as the one that mapping returns.
 fn imported_host_memory(s: &Scene) {
-    const SIZE: usize = 64 * 1024;
-    #[repr(align(65536))]
-    struct Pages(#[expect(dead_code, reason = "reached by pointer")] [u8; SIZE]);
-
-    let mut pages = Box::new(Pages([0; SIZE]));
-    let pointer = (&raw mut *pages).cast();
-    let kind = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
-    let query = s
-        .extension(ext::external_memory_host::Device::new)
-        .fp()
-        .get_memory_host_pointer_properties_ext;
-    let mut properties = vk::MemoryHostPointerPropertiesEXT::default();
-    unsafe { query(s.handle(), kind, pointer, &mut properties) }.result().unwrap();
-    let Some(memory_type) = s.memory_type(properties.memory_type_bits, Place::Host) else {
+    let Some((unmapped, pointer)) = s.imported_buffer() else {
         return println!("this memory type takes no imports");
     };
-    s.scope(|| {
-        let mut import =
-            vk::ImportMemoryHostPointerInfoEXT::default().handle_type(kind).host_pointer(pointer);
-        let info = vk::MemoryAllocateInfo::default()
-            .allocation_size(SIZE as u64)
-            .memory_type_index(memory_type);
-        let memory =
-            s.own("imported", unsafe { s.allocate_memory(&info.push_next(&mut import), None) });
-        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(kind);
-        let unbound =
-            s.buffer_from("imported buffer", &s.buffer_info(SIZE as u64).push_next(&mut external));
-        let mapped = s.map(s.bind(unbound, memory, 0));
-        let original = Buffer { mapped: pointer.cast(), ..mapped };
-        for (frame, (writer, reader)) in (1..).zip([(mapped, original), (original, mapped)]) {
-            let words = pattern(frame, SIZE / 4);
-            s.write(writer, &words);
-            s.expect(reader, &words);
-        }
-        fill_for_host(s, mapped, 3);
-        s.expect(original, &[3; SIZE / 4]);
-    });
+    let mapped = s.map(unmapped);
+    let (original, count) = (Buffer { mapped: pointer, ..mapped }, mapped.word_count());
+    for (frame, (writer, reader)) in (1..).zip([(mapped, original), (original, mapped)]) {
+        let words = pattern(frame, count);
+        s.write(writer, &words);
+        s.expect(reader, &words);
+    }
+    fill_for_host(s, mapped, 3);
+    s.expect(original, &vec![3; count]);
 }
 
 fn write_before_host_signal(s: &Scene) {

@@ -14,20 +14,21 @@ fn leak<H: Handle>(s: &Scene, create: impl FnOnce(&Gpu) -> H) {
     if s.faulty {
         gpu.disown(object);
     }
+    drop(gpu); // guilty
 }
 
 fn leaked_buffer(s: &Scene) {
-    leak(s, |gpu| gpu.unbound_buffer("victim", 256).handle); // guilty
+    leak(s, |gpu| gpu.unbound_buffer("victim", 256).handle);
 }
 
 fn leaked_memory(s: &Scene) {
-    leak(s, |gpu| gpu.buffer("victim", 256).memory); // guilty
+    leak(s, |gpu| gpu.buffer("victim", 256).memory);
 }
 
 fn leaked_image_view(s: &Scene) {
-    leak(s, |gpu| gpu.view(gpu.image("victim", ImageDesc::COLOR))); // guilty
+    leak(s, |gpu| gpu.view(gpu.image("victim", ImageDesc::COLOR)));
 }
 
 fn leaked_semaphore(s: &Scene) {
-    leak(s, |gpu| gpu.semaphore("victim")); // guilty
+    leak(s, |gpu| gpu.semaphore("victim"));
 }

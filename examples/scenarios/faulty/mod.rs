@@ -75,12 +75,10 @@ impl Scene<'_> {
         if !self.faulty {
             return self.wait_queue_idle();
         }
-        // An event set at the top of the pipe proves nothing, except on a driver that runs one
-        // command buffer after another.
-        let (event, stage) = (self.event("started"), Use::NOTHING.legacy_stage());
-        let set = self.record(|cmd| unsafe { self.cmd_set_event(cmd.handle, event, stage) });
-        self.submit_batch(Batch::of(&[set]));
-        self.poll(|| unsafe { self.get_event_status(event) }.unwrap());
+        // Lavapipe runs one command buffer after another, and no layer sees this memory being read.
+        let (buffer, flag) = self.imported_buffer().unwrap();
+        self.submit_batch(Batch::of(&[self.record(|cmd| cmd.fill(buffer.slice(0, 4), 1))]));
+        self.poll(|| unsafe { flag.read_volatile() } == 1);
     }
 
     /// Records commands and hands them to [`Self::finish`].

@@ -50,12 +50,23 @@ impl Folder {
 
     /// The findings that were made live. Each file of them must equal the audit of its capture.
     pub fn findings(&self) -> Vec<Finding> {
+        self.findings_after(|_| {})
+    }
+
+    /// The same for the layer on its own, which leaves addresses for the program to resolve.
+    pub fn findings_without_sources(&self) -> Vec<Finding> {
+        self.findings_after(|finding| finding.calls_mut().for_each(|call| call.source = None))
+    }
+
+    fn findings_after(&self, adjust: fn(&mut Finding)) -> Vec<Finding> {
         let mut all = Vec::new();
         for name in self.files(FINDINGS_SUFFIX) {
-            let live = self.live_findings(&name);
+            let mut live = self.live_findings(&name);
+            live.iter_mut().for_each(adjust);
             let capture = name.replace(FINDINGS_SUFFIX, ".gfxr");
             if self.path(&capture).exists() {
-                let offline = self.audit(&capture);
+                let mut offline = self.audit(&capture);
+                offline.iter_mut().for_each(adjust);
                 assert!(live == offline, "{capture}\nlive: {live:#?}\noffline: {offline:#?}");
             }
             all.extend(live);
