@@ -9,7 +9,7 @@
 //! to arrive but the one with the lowest rank, which a file and the live program agree on.
 
 use super::rules::{self, Cause};
-use super::words;
+use super::{Effects, words};
 use crate::finding::{
     CallRef, FORMAT_VERSION, Finding, Frame, Position, Related, Severity, Source,
 };
@@ -114,16 +114,22 @@ impl Log {
         }
     }
 
-    /// Takes in the faults of one call, and appends the findings that are news to `fresh`.
-    pub fn add(&mut self, faults: &mut Vec<Fault>, stamp: Stamp, fresh: &mut Vec<Finding>) {
+    /// Takes in the faults of one call, and passes on the findings that are news.
+    pub fn add(&mut self, faults: &mut Vec<Fault>, stamp: Stamp, effects: &mut Effects) {
+        effects.occurrences.clear();
         faults.dedup_by(join);
         let is_note = |fault: &&Fault| matches!(fault.kind, Kind::Retransition(_));
         for fault in faults.iter().filter(|it| !is_note(it)).chain(faults.iter().filter(is_note)) {
-            fresh.extend(self.add_one(fault, stamp).cloned());
+            effects.findings.extend(self.add_one(fault, stamp, &mut effects.occurrences).cloned());
         }
     }
 
-    fn add_one(&mut self, fault: &Fault, stamp: Stamp) -> Option<&Finding> {
+    fn add_one(
+        &mut self,
+        fault: &Fault,
+        stamp: Stamp,
+        occurrences: &mut Vec<usize>,
+    ) -> Option<&Finding> {
         let (rule, site, subject) = (rules::of(&fault.kind), &fault.at.site, &fault.subject);
         let Cause { rule: name, severity, detail } = rule.cause();
         let stack = rule.stack(fault);
@@ -154,6 +160,7 @@ impl Log {
         let rank =
             (Reverse(severity), stamp.sequence, if is_ordered { 0 } else { ordinal }, thread);
         let known = self.positions.get(&key).copied();
+        occurrences.extend(known);
         if let Some(entry) = known.map(|position| &mut self.entries[position]) {
             entry.finding.count += fault.count;
             if entry.rank <= rank {
@@ -194,6 +201,7 @@ impl Log {
             self.counts[severity as usize] += 1;
             *self.names.entry(cause.0).or_default() += 1;
             self.positions.insert(key, self.entries.len());
+            occurrences.push(self.entries.len());
             self.entries.push(entry);
             return self.entries.last().map(|entry| &entry.finding);
         };
@@ -205,6 +213,10 @@ impl Log {
     pub fn place(&mut self, call: Position, submits: u64) {
         let placed = self.entries.iter_mut().filter(|entry| entry.finding.at.position == call);
         placed.for_each(|entry| entry.finding.submit = submits);
+    }
+
+    pub fn fingerprint(&self, position: usize) -> &str {
+        &self.entries[position].finding.fingerprint
     }
 
     pub fn findings(&self) -> Vec<Finding> {

@@ -18,10 +18,11 @@ mod log;
 mod rules;
 mod words;
 
-pub use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Work};
+pub use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Moment, Work};
+pub use crate::state::fault::Part;
 
 use crate::codec::{self, Id, walk};
-use crate::finding::{CallRef, Coverage, Finding, ObjectRef, Position};
+use crate::finding::{Coverage, Finding, Position};
 use crate::format::annotation::{Annotation, StackId};
 use crate::lower::{self, Lowering};
 use crate::range;
@@ -55,19 +56,6 @@ pub struct Options {
     pub memory_effects: bool,
 }
 
-/// One step in the life of the watched object.
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub what: Happening,
-    pub at: CallRef,
-    /// How many queue submissions preceded it.
-    pub submit: u64,
-    /// With the bytes or subresources concerned.
-    pub object: ObjectRef,
-    /// Outermost first.
-    pub labels: Vec<String>,
-}
-
 /// What a call led to. The caller empties it.
 #[derive(Debug, Default)]
 pub struct Effects {
@@ -80,8 +68,10 @@ pub struct Effects {
     /// Work that the application has now seen complete. One call may start and finish the same work,
     /// so take `started` in first.
     pub finished: Vec<Work>,
-    /// See [`Auditor::watch`].
-    pub history: Vec<Event>,
+    /// See [`Auditor::keep_history`].
+    pub history: Vec<Moment>,
+    /// The findings that the last faulty call led to or repeated; see [`Auditor::fingerprint`].
+    pub occurrences: Vec<usize>,
 }
 
 /// One thread's caches and output.
@@ -118,7 +108,7 @@ impl Call<'_> {
 
 impl Auditor {
     pub fn new(Options { rules, memory_effects }: Options) -> Self {
-        let settings = Settings { rules, memory_effects, watched: Id::NULL };
+        let settings = Settings { rules, memory_effects, keeps_history: false };
         Self {
             settings,
             objects: Objects::default(),
@@ -127,10 +117,10 @@ impl Auditor {
         }
     }
 
-    /// From now on, [`Effects::history`] gets all that happens to one object, in the order of
+    /// From now on, [`Effects::history`] gets all that happens to every object, in the order of
     /// execution. Draws that repeat an access within a subpass are listed once.
-    pub fn watch(&mut self, object: Id) {
-        self.settings.watched = object;
+    pub fn keep_history(&mut self) {
+        self.settings.keeps_history = true;
     }
 
     /// Says whether the calls that follow are a trimmed capture's snapshot. What they create has an
@@ -217,6 +207,11 @@ impl Auditor {
         self.log.lock().findings()
     }
 
+    /// Of a number in [`Effects::occurrences`].
+    pub fn fingerprint(&self, occurrence: usize) -> String {
+        self.log.lock().fingerprint(occurrence).into()
+    }
+
     pub fn coverage(&self) -> Coverage {
         let world = self.world.lock();
         let mut unchecked = world.unchecked;
@@ -279,18 +274,7 @@ impl Auditor {
         let (output, effects) = (&mut world.output, &mut context.effects);
         effects.started.append(&mut output.started);
         effects.finished.append(&mut output.finished);
-        if !output.history.is_empty()
-            && let Some(watched) = self.objects.get(self.settings.watched)
-        {
-            let log = self.log.lock();
-            effects.history.extend(output.history.drain(..).map(|moment| Event {
-                what: moment.what,
-                at: log.call(&moment.at.site),
-                submit: stamp.submits,
-                object: words::object_ref(&watched, moment.part.as_ref()),
-                labels: words::label_names(&moment.at.labels),
-            }));
-        }
+        effects.history.append(&mut output.history);
         if !context.faults.is_empty() {
             self.report(context, stamp);
         }
@@ -300,7 +284,7 @@ impl Auditor {
     #[cold]
     fn report(&self, context: &mut Context, stamp: Stamp) {
         if self.settings.rules {
-            self.log.lock().add(&mut context.faults, stamp, &mut context.effects.findings);
+            self.log.lock().add(&mut context.faults, stamp, &mut context.effects);
         }
         context.faults.clear();
     }

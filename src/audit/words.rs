@@ -16,25 +16,31 @@ fn aspect_name(bit: u32) -> &'static str {
     name.trim_start_matches("VK_IMAGE_ASPECT_").trim_end_matches("_BIT")
 }
 
-pub fn object_ref(object: &Object, part: Option<&Part>) -> ObjectRef {
-    let (mut subresource, mut bytes) = (None, None);
-    match part {
-        Some(Part::Bytes(span)) => {
-            bytes = Some(ByteRange { offset: span.start, size: span.end - span.start })
+impl Part {
+    /// As findings and histories give it.
+    pub fn described(&self) -> (Option<Subresource>, Option<ByteRange>) {
+        match self {
+            Part::Bytes(span) => {
+                (None, Some(ByteRange { offset: span.start, size: span.end - span.start }))
+            }
+            Part::Image(part) => {
+                let subresource = Subresource {
+                    aspects: image::bits(part.aspects)
+                        .map(|bit| aspect_name(bit).to_lowercase())
+                        .collect(),
+                    base_mip: part.mips.start,
+                    mip_count: part.mips.len() as u32,
+                    base_layer: part.layers.start,
+                    layer_count: part.layers.len() as u32,
+                };
+                (Some(subresource), None)
+            }
         }
-        Some(Part::Image(part)) => {
-            subresource = Some(Subresource {
-                aspects: image::bits(part.aspects)
-                    .map(|bit| aspect_name(bit).to_lowercase())
-                    .collect(),
-                base_mip: part.mips.start,
-                mip_count: part.mips.len() as u32,
-                base_layer: part.layers.start,
-                layer_count: part.layers.len() as u32,
-            });
-        }
-        None => {}
     }
+}
+
+pub fn object_ref(object: &Object, part: Option<&Part>) -> ObjectRef {
+    let (subresource, bytes) = part.map(Part::described).unwrap_or_default();
     let name = object.name.lock().as_deref().map(String::from);
     ObjectRef { id: object.id.0, kind: object.ty.get().name.into(), name, subresource, bytes }
 }

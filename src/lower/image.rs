@@ -34,7 +34,7 @@ pub fn aspects_of(format: u32) -> u32 {
 }
 
 /// Mip levels and array layers of some aspects. The ends may lie beyond the image's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Subresources {
     pub aspects: u32,
     pub mips: Range<u32>,

@@ -25,14 +25,14 @@ pub struct Audit {
 ///
 /// The findings' sources hold addresses only, until [`symbolize`](super::symbolize) is applied.
 pub fn audit(path: &Path) -> std::result::Result<Audit, format::Error> {
-    let mut feed = Feed::new();
+    let mut feed = Feed::default();
     let flaw = Stream::open(path)?.drain(|item| feed.block(item))?;
     Ok(feed.finish(Flaw::unfinished(path).into_iter().chain(flaw).collect()))
 }
 
 /// An auditor that takes blocks.
 pub(super) struct Feed {
-    auditor: Auditor,
+    pub auditor: Auditor,
     /// Holds the effects of the last block.
     pub context: Context,
     unknown_calls: u64,
@@ -40,17 +40,21 @@ pub(super) struct Feed {
     earlier: Vec<Finding>,
 }
 
-impl Feed {
-    pub fn new() -> Self {
+impl Default for Feed {
+    fn default() -> Self {
         let auditor = Auditor::new(Options { rules: true, memory_effects: false });
         Self { auditor, context: Context::default(), unknown_calls: 0, earlier: Vec::new() }
     }
+}
 
+impl Feed {
     #[inline]
     pub fn block(&mut self, item: &Item) -> std::result::Result<(), Cause> {
         let Self { auditor, context, unknown_calls, earlier } = self;
         context.effects.findings.clear();
         context.effects.finished.clear();
+        context.effects.history.clear();
+        context.effects.occurrences.clear();
         match (&item.call, &item.annotation, item.entry.block) {
             (Some(call), ..) => {
                 let audited =

@@ -2,12 +2,14 @@
 
 use super::index::Writer;
 use super::index::keys::{self, Chunk};
+use super::registry::{enum_name, flag_names};
 use super::stream::{self, Item, Moment};
 use super::{Capture, FindingFilter, Names, Object, Result, Site, Slice};
+use crate::audit::{self, Happening, Part};
 use crate::codec::{Id, walk};
 use crate::finding::{ByteRange, Finding, Subresource};
 use crate::format::{Block, Cause};
-use crate::schema::{Command, Field, HandleType, Lifecycle, Op, Timing, Type};
+use crate::schema::{Command, EnumId, Field, HandleType, Lifecycle, Op, Timing, Type, vk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -27,7 +29,9 @@ pub enum EventKind {
     Bind,
     /// Any other call outside a command buffer that has it as an argument.
     Call,
-    /// To another layout, keeping the contents.
+    /// By a submitted command buffer, of an object that is no buffer or image.
+    Use,
+    /// To another layout. As a filter, it also finds the discards that change the layout.
     Transition,
     Write,
     Read,
@@ -40,24 +44,44 @@ pub enum EventKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Contents {
-    Unwritten,
     Defined,
     Discarded,
     Unknown,
 }
 
 /// An event as the index keeps it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
-    pub at: Moment,
-    pub kind: EventKind,
-    pub count: u32,
+    /// A recorded command has the frame and submit in which it ran.
+    at: Moment,
+    what: What,
+    count: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct What {
+    kind: EventKind,
+    part: Option<Part>,
+    layouts: Option<(u32, u32)>,
+    /// Stages and accesses. A write without them only may have happened.
+    usage: Option<(u64, u64)>,
+}
+
+impl What {
+    fn plain(kind: EventKind) -> Self {
+        Self { kind, part: None, layouts: None, usage: None }
+    }
+
+    fn is_among(&self, kinds: &[EventKind]) -> bool {
+        kinds.is_empty()
+            || kinds.contains(&self.kind)
+            || self.layouts.is_some() && kinds.contains(&EventKind::Transition)
+    }
 }
 
 impl Entry {
     fn is_repeat_of(&self, earlier: &Self) -> bool {
-        let at = Moment { index: earlier.at.index, ..self.at };
-        Self { at, count: earlier.count, ..*self } == *earlier
+        Moment { index: earlier.at.index, ..self.at } == earlier.at && self.what == earlier.what
     }
 }
 
@@ -77,6 +101,10 @@ pub struct Event {
     /// The layout afterwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stages: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<String>,
     /// What the subresources hold afterwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contents: Option<Contents>,
@@ -100,6 +128,10 @@ impl Event {
             self.subresource.as_ref().map(ToString::to_string),
             self.bytes.as_ref().map(ToString::to_string),
             (!layouts.is_empty()).then(|| layouts.join(" -> ")),
+            self.access
+                .as_ref()
+                .map(|access| access.replace("VK_ACCESS_2_", "").replace("_BIT", "")),
+            (self.kind == EventKind::Write && self.access.is_none()).then(|| "perhaps".into()),
             (self.count > 1).then(|| format!("{} times", self.count)),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join("; ")
@@ -134,8 +166,6 @@ pub struct Described {
 impl Capture {
     /// The objects with an id or debug name, and the findings about them in a slice.
     pub fn life(&self, object: &str, slice: &Slice, names: &mut Names) -> Result<Life> {
-        // This table has the findings too, which saves a second audit.
-        self.history_table()?;
         let filter = FindingFilter {
             slice: slice.clone(),
             object: Some(object.into()),
@@ -182,7 +212,7 @@ impl Capture {
             });
             for (position, entry) in entries {
                 if slice.contains(entry.at.frame, entry.at.submit)
-                    && (filter.kinds.is_empty() || filter.kinds.contains(&entry.kind))
+                    && entry.what.is_among(&filter.kinds)
                     && visit(base + position, event(*id, entry, names)).is_break()
                 {
                     return Ok(());
@@ -199,17 +229,27 @@ impl Capture {
     }
 }
 
-fn event(object: Id, entry: Entry, names: &mut Names) -> Event {
+fn event(object: Id, Entry { at, what, count }: Entry, names: &mut Names) -> Event {
+    let (subresource, bytes) = what.part.as_ref().map(Part::described).unwrap_or_default();
+    let layout = |value| enum_name(EnumId::IMAGE_LAYOUT, value);
+    let contents = match what.kind {
+        EventKind::Write if what.usage.is_some() => Some(Contents::Defined),
+        EventKind::Write => Some(Contents::Unknown),
+        EventKind::Discard => Some(Contents::Discarded),
+        _ => None,
+    };
     Event {
         object: object.0,
-        kind: entry.kind,
-        site: names.site(entry.at),
-        subresource: None,
-        contents: None,
-        bytes: None,
-        old_layout: None,
-        layout: None,
-        count: entry.count,
+        kind: what.kind,
+        site: names.site(at),
+        contents: contents.filter(|_| subresource.is_some()),
+        subresource,
+        bytes,
+        old_layout: what.layouts.map(|it| layout(it.0)),
+        layout: what.layouts.map(|it| layout(it.1)),
+        stages: what.usage.map(|it| flag_names(Some(EnumId::PIPELINE_STAGE_FLAG_BITS2), it.0)),
+        access: what.usage.map(|it| flag_names(Some(EnumId::ACCESS_FLAG_BITS2), it.1)),
+        count,
     }
 }
 
@@ -232,7 +272,13 @@ impl<'a> Historian<'a> {
         }
     }
 
-    pub fn block(&mut self, item: &Item, writer: &mut Writer) -> std::result::Result<(), Cause> {
+    /// `happenings` are what the auditor made of the block.
+    pub fn block(
+        &mut self,
+        item: &Item,
+        happenings: &[audit::Moment],
+        writer: &mut Writer,
+    ) -> std::result::Result<(), Cause> {
         let next = self.capture.marks().get(self.chunk as usize + 1);
         if next.is_some_and(|mark| mark.cursor.index <= item.entry.index) {
             self.chunk += 1;
@@ -248,10 +294,42 @@ impl<'a> Historian<'a> {
                 writer.push(keys::chunks_naming(id), &self.chunk);
             }
             if let Some(kind) = kind_of_mention(call.command, field) {
-                self.add(id, Entry { at, kind, count: 1 }, writer);
+                self.add(id, Entry { at, what: What::plain(kind), count: 1 }, writer);
             }
         });
+        happenings.iter().for_each(|happening| self.happen(happening, at, writer));
         stream::is_decoded(call, walked).map(drop)
+    }
+
+    fn happen(&mut self, happening: &audit::Moment, now: Moment, writer: &mut Writer) {
+        let site = &happening.at.site;
+        let index = site.index().unwrap_or(now.index);
+        let at = Moment { index, command: site.command.position, stack: site.stack, ..now };
+        let (kind, layouts, usage) = match happening.what {
+            Happening::Use => (EventKind::Use, None, None),
+            Happening::Read { stages, access } => (EventKind::Read, None, Some((stages, access))),
+            Happening::Write { stages, access } => (EventKind::Write, None, Some((stages, access))),
+            Happening::MayWrite => (EventKind::Write, None, None),
+            Happening::Transition { from, to } => (EventKind::Transition, Some((from, to)), None),
+            Happening::Discard => (EventKind::Discard, None, None),
+            Happening::Destroy => (EventKind::Destroy, None, None),
+        };
+        let what = What { kind, part: happening.part.clone(), layouts, usage };
+        let latest = self
+            .latest
+            .get_mut(&happening.object)
+            .filter(|it| it.at == at && it.what.part == what.part);
+        match (latest.map(|it| &mut it.what), kind) {
+            // A transition from UNDEFINED is one event.
+            (Some(earlier), EventKind::Discard)
+                if earlier.layouts.is_some_and(|it| it.0 == vk::IMAGE_LAYOUT_UNDEFINED) =>
+            {
+                earlier.kind = kind
+            }
+            // The auditor also knows of objects that go with their pool, which no argument names.
+            (Some(_), EventKind::Destroy) => {}
+            _ => self.add(happening.object, Entry { at, what, count: 1 }, writer),
+        }
     }
 
     pub fn flush(&mut self, writer: &mut Writer) {

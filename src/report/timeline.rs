@@ -65,21 +65,19 @@ impl Timeline {
                     .into(),
             ),
             _ => {
+                // A command may run long after it was recorded.
+                let ran = names.capture().periods().filter(|it| it.submit == submit).last();
                 // The frame before shows how things stood.
-                let frames = calls.iter().map(|call| {
-                    call.frame.clamp(info.first_frame, info.last_frame.max(info.first_frame))
-                });
+                let frames = calls.iter().map(|call| call.frame).chain(ran.map(|it| it.frame));
+                let frames =
+                    frames.map(|frame| frame.min(info.last_frame).max(info.first_frame).max(1));
                 Slice::Frames(Ranges::from_iter(
                     frames.map(|frame| frame.saturating_sub(1).max(1)..=frame),
                 ))
             }
         };
         let events = read(image, slice, MAX_EVENTS, names)?;
-        let is_named = |event: &Event| {
-            calls
-                .iter()
-                .any(|it| it.index == Some(event.site.index) && it.frame == event.site.frame)
-        };
+        let is_named = |event: &Event| calls.iter().any(|it| it.index == Some(event.site.index));
         Ok(Self::of(&events, is_named, renderer))
     }
 

@@ -29,13 +29,10 @@ pub struct DeviceAccess {
     pub kind: DeviceUse,
 }
 
-/// Something that happened to the watched object.
+/// Something that happened to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Happening {
-    Create,
-    /// To this allocation, at this offset.
-    Bind(Id, u64),
-    /// A submitted command buffer uses it; the call is its first use there.
+    /// A submitted command buffer uses it, and it is no buffer or image. The call is its first use.
     Use,
     /// With the `VkPipelineStageFlags2` and `VkAccessFlags2` of the access.
     Read {
@@ -59,6 +56,7 @@ pub enum Happening {
 
 #[derive(Clone, Debug)]
 pub struct Moment {
+    pub object: Id,
     pub what: Happening,
     pub at: Origin,
     pub part: Option<Part>,

@@ -10,7 +10,7 @@ use crate::lower::scope::Masks;
 use crate::range::Span;
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Part {
     Bytes(Span),
     Image(Subresources),

@@ -37,8 +37,7 @@ pub struct Settings {
     /// Without rules, only what [`effects`] needs is followed.
     pub rules: bool,
     pub memory_effects: bool,
-    /// The object whose history is wanted, or null.
-    pub watched: Id,
+    pub keeps_history: bool,
 }
 
 /// What one call works with.

@@ -77,6 +77,16 @@ pub(super) mod keys {
         Key::new(11, object.0)
     }
 
+    /// The frames and submits in which the auditor's finding with this number occurs.
+    pub fn occurrences(finding: usize) -> Key<(u64, u64)> {
+        Key::new(12, finding as u64)
+    }
+
+    /// The numbers of the findings with this fingerprint.
+    pub fn findings_with(fingerprint: &str) -> Key<usize> {
+        Key::new(13, hash_of(fingerprint))
+    }
+
     /// The chunks in which a call has the object among its arguments.
     pub fn chunks_naming(object: Id) -> Key<Chunk> {
         Key::new(10, object.0)

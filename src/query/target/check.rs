@@ -10,7 +10,6 @@ use crate::query::{Capture, Info, Names};
 use crate::schema::EnumId;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault};
 
 const RULE: &str = "unsupported-on-target";
 const SUBSET: &str = "VK_KHR_portability_subset";
@@ -78,7 +77,8 @@ impl Capture {
 fn finding(need: &Need, problem: String, fix: String, names: &mut Names) -> Finding {
     let site = names.site(need.at);
     let identity = serde_json::to_string(&need.requirement).unwrap_or_default();
-    let hash = BuildHasherDefault::<rustc_hash::FxHasher>::default().hash_one((RULE, identity));
+    let mut checksum = flate2::Crc::new();
+    checksum.update(identity.as_bytes());
     Finding {
         version: FORMAT_VERSION,
         rule: RULE.into(),
@@ -97,7 +97,7 @@ fn finding(need: &Need, problem: String, fix: String, names: &mut Names) -> Find
         labels: Vec::new(),
         related: Vec::new(),
         count: 1,
-        fingerprint: format!("{hash:016x}"),
+        fingerprint: format!("{:016x}", checksum.sum()),
     }
 }
 

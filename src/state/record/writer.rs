@@ -189,11 +189,10 @@ impl Tracker {
         }
     }
 
-    fn add_track(&mut self, used: u32, watched: Id) -> Option<TrackId> {
+    fn add_track(&mut self, used: u32, keeps_history: bool) -> Option<TrackId> {
         let entry = &mut self.recording.objects[used];
         let resource = entry.object.resource()?;
-        entry.is_verbatim =
-            self.is_verbatim || resource.is_aliased.get() || entry.object.id == watched;
+        entry.is_verbatim = self.is_verbatim || resource.is_aliased.get() || keeps_history;
         let spare = self.tracks.get_mut(self.track_count);
         let (hazards, drafts) = spare
             .map(|it| (std::mem::take(&mut it.hazards), std::mem::take(&mut it.drafts)))
@@ -437,7 +436,7 @@ impl<'a> Writer<'a> {
             true => base.map_or(NONE, |base| self.tracker.recording.objects[base].local),
             false => self
                 .tracker
-                .add_track(position, self.env.settings.watched)
+                .add_track(position, self.env.settings.keeps_history)
                 .map_or(NONE, |track| track.0),
         };
         Some(position)

@@ -58,7 +58,6 @@ impl World {
             children: Vec::new(),
             state,
         });
-        self.remember(&object, Happening::Create, env);
         if let Some(replaced) = env.objects.insert(object.clone()).filter(|it| !it.is_dead()) {
             self.remove(replaced.slot, env);
         }

@@ -8,7 +8,7 @@ use crate::codec::{Id, Result};
 use crate::range::{self, EVERYTHING, RangeMap, Span};
 use crate::schema::{Format, Op};
 use crate::state::Env;
-use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Work};
+use crate::state::effects::{DeviceAccess, DeviceUse, Work};
 use crate::state::fault::{Fault, HostWrite, Kind, Unchecked, Unflushed};
 use crate::state::hazard::Traits;
 use crate::state::object::{Binding, Body, Object, Resource, Shape};
@@ -142,7 +142,6 @@ impl World {
         let (resource, Body::Memory(properties)) = (object.resource()?, &memory.body) else {
             return None;
         };
-        self.remember(&object, Happening::Bind(memory.id, offset), env);
         let tracked = self.slots.tracked(&object)?;
         let is_linear = resource.image().is_none_or(|image| image.is_linear);
         // Without its requirements, an image is at most the rest for the host and at least its texels.

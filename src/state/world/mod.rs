@@ -266,11 +266,16 @@ impl World {
         }
     }
 
-    /// Adds to the watched object's history.
+    /// Adds to an object's history.
     #[inline]
     fn remember(&mut self, object: &Object, what: Happening, env: &Env) {
-        if object.id == env.settings.watched {
-            self.output.history.push(Moment { what, at: Origin::bare(env.site), part: None });
+        if env.settings.keeps_history {
+            self.output.history.push(Moment {
+                object: object.id,
+                what,
+                at: Origin::bare(env.site),
+                part: None,
+            });
         }
     }
 

@@ -152,7 +152,7 @@ impl Replay<'_, '_> {
         let (recording, span) = (frame.recording, &step.span);
         let used = recording.objects.list.get(step.resource as usize)?;
         let subject = Subject { used, resource: used.object.resource()?, span };
-        if used.object.id == self.env.settings.watched {
+        if self.env.settings.keeps_history {
             self.remember(step, subject, frame);
         }
         let tracked = self.slots.tracked(&used.object)?;
@@ -524,6 +524,7 @@ impl Replay<'_, '_> {
         let Some(at) = frame.origin(time) else { return };
         let part = subject.used.object.part(subject.span);
         self.history.extend(happenings.into_iter().flatten().map(|what| Moment {
+            object: subject.used.object.id,
             what,
             at: at.clone(),
             part: part.clone(),

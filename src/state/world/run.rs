@@ -102,8 +102,9 @@ impl World {
         }
         for used in recording.uses() {
             let object = &used.object;
-            if object.id == env.settings.watched {
-                let moment = |at| Moment { what: Happening::Use, at, part: None };
+            if env.settings.keeps_history && object.resource().is_none() {
+                let moment =
+                    |at| Moment { object: object.id, what: Happening::Use, at, part: None };
                 self.output.history.extend(recording.origin(used.at).map(moment));
             }
             if !object.is_dead() {
