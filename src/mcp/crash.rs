@@ -1,11 +1,12 @@
 //! The tools and the prompt for crash dumps, one tool for each view.
 
+use super::Server;
 use super::answers::Desk;
 use super::reply::{BUDGET, Reply};
 use super::requests::{Word, request};
-use super::{Answer, Server};
 use crate::query::crash::{Crash, Event, Extent, Search, View};
 use anyhow::{Result, bail, ensure};
+use rmcp::Json;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{PromptMessage, Role};
 use rmcp::{prompt, prompt_router, tool, tool_router};
@@ -121,7 +122,7 @@ impl Server {
     /// what the dump cannot show. Next, for a bad address, get_crash_page_faults; for a hang or an
     /// unmet wait, get_crash_events.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn get_crash_summary(&self, request: Parameters<Whole>) -> Answer {
+    async fn get_crash_summary(&self, request: Parameters<Whole>) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.whole_view(request, View::Summary)).await
     }
 
@@ -129,7 +130,10 @@ impl Server {
     /// resource that ever owned it, oldest first, and its neighbours. A freed owner suggests a use after
     /// free; a live neighbour just below, an overrun. Next, get_crash_resource_timeline for that object.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn get_crash_page_faults(&self, request: Parameters<Whole>) -> Answer {
+    async fn get_crash_page_faults(
+        &self,
+        request: Parameters<Whole>,
+    ) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.whole_view(request, View::Faults)).await
     }
 
@@ -137,7 +141,10 @@ impl Server {
     /// its frame and source line. Without `object`, that of every buffer, image and allocation. Next,
     /// get_crash_events, to see which work still used it.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn get_crash_resource_timeline(&self, request: Parameters<Objects>) -> Answer {
+    async fn get_crash_resource_timeline(
+        &self,
+        request: Parameters<Objects>,
+    ) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.crash_objects(request, true)).await
     }
 
@@ -145,7 +152,7 @@ impl Server {
     /// depth, each finished, in flight or not started, and the semaphore and event waits that nothing
     /// meets. Next, list_crash_shaders for what the commands in flight ran.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn get_crash_events(&self, request: Parameters<Events>) -> Answer {
+    async fn get_crash_events(&self, request: Parameters<Events>) -> Result<Json<Reply>, String> {
         self.answer(request, Desk::crash_events).await
     }
 
@@ -153,7 +160,7 @@ impl Server {
     /// their source lines, and each action's dispatch size, push constants, pointers and descriptors.
     /// Waves and registers are not available. Next, get_crash_shader_code if there are no source lines.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn list_crash_shaders(&self, request: Parameters<List>) -> Answer {
+    async fn list_crash_shaders(&self, request: Parameters<List>) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.listed_view(request, View::Shaders, "pipelines"))
             .await
     }
@@ -161,33 +168,39 @@ impl Server {
     /// Disassembles one shader in flight, with source lines as comments and candidates marked `<-`,
     /// followed by the driver's machine code if the dump has it.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn get_crash_shader_code(&self, request: Parameters<Disassembly>) -> Answer {
+    async fn get_crash_shader_code(
+        &self,
+        request: Parameters<Disassembly>,
+    ) -> Result<Json<Reply>, String> {
         self.answer(request, Desk::crash_disassembly).await
     }
 
     /// Lists the API objects of a dump that were alive or lately destroyed, with ids and debug names.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn list_crash_objects(&self, request: Parameters<Objects>) -> Answer {
+    async fn list_crash_objects(
+        &self,
+        request: Parameters<Objects>,
+    ) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.crash_objects(request, false)).await
     }
 
     /// Lists what the barrier and lifetime audit had found before the crash. An earlier
     /// `destroy-in-flight` or `use-after-destroy` is often the root cause.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn list_crash_findings(&self, request: Parameters<List>) -> Answer {
+    async fn list_crash_findings(&self, request: Parameters<List>) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.listed_view(request, View::Findings, "findings"))
             .await
     }
 
     /// Lists the data that the application attached to a dump, with metadata and the start of each.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn list_crash_blobs(&self, request: Parameters<List>) -> Answer {
+    async fn list_crash_blobs(&self, request: Parameters<List>) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.listed_view(request, View::Blobs, "blobs")).await
     }
 
     /// Describes a dump's file, program, tier, GPU, driver and extensions.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn get_crash_details(&self, request: Parameters<Whole>) -> Answer {
+    async fn get_crash_details(&self, request: Parameters<Whole>) -> Result<Json<Reply>, String> {
         self.answer(request, |desk, request| desk.whole_view(request, View::Details)).await
     }
 }

@@ -45,7 +45,12 @@ class Agent:
 async def check_listing(agent: Agent) -> None:
     tools = (await agent.peer.list_tools()).tools
     names = {tool.name for tool in tools}
-    assert {"get_trace_info", "extract_frame_json", "list_findings", "get_object_history"} <= names
+    assert {
+        "get_trace_info",
+        "extract_frame_json",
+        "list_findings",
+        "get_object_history",
+    } <= names
     for tool in tools:
         assert tool.description and tool.output_schema
         assert "file_path" in tool.input_schema["required"]
@@ -58,33 +63,57 @@ async def check_questions(agent: Agent) -> None:
     assert (await agent.ask("get_trace_info"))["frames"] == 6
 
     history = await agent.ask(
-        "get_object_history", object="GBuffer_Diffuse", frame_range="2-6", kinds=["discard"]
+        "get_object_history",
+        object="GBuffer_Diffuse",
+        frame_range="2-6",
+        kinds=["discard"],
     )
     assert [event["frame"] for event in history["events"]] == [2, 5]
     assert history["findings"][0]["rule"] == "undefined-discard"
 
-    (discard,) = (await agent.ask("list_findings", rule="undefined-discard"))["findings"]
+    (discard,) = (await agent.ask("list_findings", rule="undefined-discard"))[
+        "findings"
+    ]
     assert discard["source"]["at"] == "passes.c:2 in to_source"
-    assert "UNDEFINED" in discard["source"]["code"] and "TRANSFER_DST_OPTIMAL" in discard["fix"]
-    (barrier,) = (await agent.ask("list_calls", from_index=discard["index"], limit=1))["calls"]
+    assert (
+        "UNDEFINED" in discard["source"]["code"]
+        and "TRANSFER_DST_OPTIMAL" in discard["fix"]
+    )
+    (barrier,) = (await agent.ask("list_calls", from_index=discard["index"], limit=1))[
+        "calls"
+    ]
     assert barrier["objects"][0]["name"] == "GBuffer_Diffuse"
 
     (early,) = (await agent.ask("list_findings", object="Readback"))["findings"]
     calls = {call["call"] for call in [early, *early["related"]]}
     assert {"vkDestroyBuffer", "vkQueueSubmit"} <= calls
 
-    target = await agent.ask("check_target", file_path="demanding.gfxr", target_path="gpu.json")
-    assert target["total"] == 1 and "maxImageDimension2D" in target["findings"][0]["message"]
+    target = await agent.ask(
+        "check_target", file_path="demanding.gfxr", target_path="gpu.json"
+    )
+    assert (
+        target["total"] == 1
+        and "maxImageDimension2D" in target["findings"][0]["message"]
+    )
 
     diff = await agent.ask("diff_traces", other_file_path="sound.gfxr")
-    assert diff["divergences"][0]["a"]["index"] == discard["index"] and not diff["alike"]
-    counts = await agent.ask("diff_traces", other_file_path="sound.gfxr", section="counts")
+    assert (
+        diff["divergences"][0]["a"]["index"] == discard["index"] and not diff["alike"]
+    )
+    counts = await agent.ask(
+        "diff_traces", other_file_path="sound.gfxr", section="counts"
+    )
     assert counts["items"] == [{"what": "vkDestroyBuffer", "a": "1", "b": "0"}]
 
 
 async def check_paging(agent: Agent, frames: list[Json]) -> None:
-    assert await agent.pages("extract_frame_json", "blocks", frame_range="2-3") == frames
-    assert len(await agent.pages("list_calls", "calls", label="Filler", frame_range=4)) == 401
+    assert (
+        await agent.pages("extract_frame_json", "blocks", frame_range="2-3") == frames
+    )
+    assert (
+        len(await agent.pages("list_calls", "calls", label="Filler", frame_range=4))
+        == 401
+    )
     for tool, key, arguments in [
         ("get_object_history", "events", {"object": 5}),
         ("list_objects", "objects", {}),
@@ -99,7 +128,9 @@ async def check_paging(agent: Agent, frames: list[Json]) -> None:
     (cut,) = reply["cut"]
     assert cut["total"] == 5000
     pointer, index = cut["at"].removeprefix("/calls/0/args"), reply["calls"][0]["index"]
-    infos = await agent.pages("get_call_arguments", "elements", **huge, index=index, pointer=pointer)
+    infos = await agent.pages(
+        "get_call_arguments", "elements", **huge, index=index, pointer=pointer
+    )
     assert [info["range"] for info in infos] == ["0xffffffffffffffff"] * 5000
 
 
@@ -120,7 +151,9 @@ async def check_all(agent: Agent, frames: list[Json]) -> None:
 
 
 async def main(frames: list[Json]) -> None:
-    server = StdioServerParameters(command=VKWITNESS, args=["mcp"], env=dict(os.environ))
+    server = StdioServerParameters(
+        command=VKWITNESS, args=["mcp"], env=dict(os.environ)
+    )
     # The protocol with a handshake, then the later one without.
     async with stdio_client(server) as streams, ClientSession(*streams) as session:
         assert 0 < len((await session.initialize()).instructions or "") <= 2048
@@ -130,5 +163,7 @@ async def main(frames: list[Json]) -> None:
 
 
 if __name__ == "__main__":
-    lines = subprocess.check_output([VKWITNESS, "convert", "a.gfxr", "--frames", "2-3", "--names"])
+    lines = subprocess.check_output(
+        [VKWITNESS, "convert", "a.gfxr", "--frames", "2-3", "--names"]
+    )
     asyncio.run(main([json.loads(line) for line in lines.splitlines()[1:]]))
