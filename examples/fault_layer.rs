@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
 
 use ash::vk::{self, Handle, PipelineStageFlags as Stage};
-use test_layer::{create_next_device, next_device, next_instance};
+use test_layer::{create_next_device, next_device, next_instance, take_link};
 
 /// Drivers skip chained structs of a type that they do not know.
 const IGNORED: vk::StructureType = vk::StructureType::from_raw(1_999_999_000);
@@ -170,12 +170,13 @@ unsafe extern "system" fn create_device(
                 state().enabled.push(name);
             }
         }
-        if std::env::var_os("FAULT_LAYER_REFUSES").is_none() {
-            // Lavapipe refuses features that it lacks.
-            FEATURES
-                .iter()
-                .filter_map(|it| features(info.p_next, it.1))
-                .for_each(|it| (*it.cast::<vk::BaseOutStructure>().sub(1)).s_type = IGNORED);
+        // Lavapipe refuses features that it lacks.
+        for members in FEATURES.iter().filter_map(|it| features(info.p_next, it.1)) {
+            (*members.cast::<vk::BaseOutStructure>().sub(1)).s_type = IGNORED;
+        }
+        if std::env::var_os("FAULT_LAYER_REFUSES").is_some() && state().enabled.pop().is_some() {
+            take_link(info.p_next, vk::StructureType::LOADER_DEVICE_CREATE_INFO);
+            return vk::Result::ERROR_FEATURE_NOT_PRESENT;
         }
         create_next_device(physical, &info.enabled_extension_names(&real), allocator, device)
     }

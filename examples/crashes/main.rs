@@ -1,4 +1,4 @@
-//! Programs that hang or fault the GPU, and two that only look as if they might.
+//! Programs that hang or fault the GPU, and some that only look as if they might.
 //!
 //! ```text
 //! crashes NAME [FILE]
@@ -6,7 +6,7 @@
 //!
 //! A failing program submits its last frame and waits for it. With `FILE` it waits for that file to
 //! appear instead. Either way it then exits with status 3. The line to blame is marked `// guilty`.
-//! They run on software drivers only; `idles` and `steady` are correct, and safe on any GPU.
+//! They run on software drivers only; `idles`, `pauses` and `steady` are correct.
 //!
 //! With `MESA_VK_MAX_TIMEOUT=1000`, lavapipe turns a wait of a second into a lost device.
 
@@ -137,6 +137,25 @@ fn freed_buffer(gpu: &Gpu) -> Batch {
     Batch::of(&[frame_around(gpu, simulate)])
 }
 
+/// Destroys a buffer that a submit, which is still waiting its turn, will fill.
+fn destroyed_in_flight(gpu: &Gpu) -> Batch {
+    let (scratch, gate) = (gpu.buffer("Scratch", 256), gpu.timeline("Gate"));
+    let clear = gpu.record(|cmd| cmd.label(c"Clear", || cmd.fill(scratch, 0)));
+    gpu.submit_batch(Batch::of(&[clear]).wait(gate, 1, Use::ANYTHING));
+    gpu.destroy(scratch.handle);
+    Batch::default()
+}
+
+/// Stops, as at a breakpoint, with work pending. Whoever runs it must continue it.
+fn pauses(gpu: &Gpu) {
+    let (gate, fence) = (gpu.timeline("Gate"), gpu.fence("Done"));
+    gpu.submit_batch(Batch::default().wait(gate, 1, Use::ANYTHING).fence(fence));
+    unsafe { libc::raise(libc::SIGSTOP) };
+    std::thread::sleep(Duration::from_millis(100));
+    gpu.signal_timeline(gate, 1);
+    gpu.wait(fence);
+}
+
 /// Leaves finished work unasked about for longer than a hang timeout of two seconds.
 fn idles(gpu: &Gpu) {
     gpu.submit_batch(Batch::of(&[frame_around(gpu, |_| {})]));
@@ -210,6 +229,8 @@ fn main() {
         "endless_dispatch" => fail(gpu, endless_dispatch, awaited),
         "endless_draw" => fail(gpu, endless_draw, awaited),
         "freed_buffer" => fail(gpu, freed_buffer, awaited),
+        "destroyed_in_flight" => fail(gpu, destroyed_in_flight, awaited),
+        "pauses" => pauses(gpu),
         "idles" => idles(gpu),
         "steady" => steady(gpu),
         _ => {

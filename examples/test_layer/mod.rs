@@ -28,7 +28,7 @@ struct LoaderInfo {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Link {
+pub struct Link {
     next: *mut Link,
     get_instance_proc_addr: vk::PFN_vkGetInstanceProcAddr,
     /// Meaningful in a device's chain only.
@@ -51,7 +51,7 @@ pub fn next_device() -> ash::Device {
 }
 
 /// Takes this layer's link off the loader's list.
-unsafe fn take_link(chain: *const c_void, kind: vk::StructureType) -> Link {
+pub unsafe fn take_link(chain: *const c_void, kind: vk::StructureType) -> Link {
     let mut info = chain as *mut LoaderInfo;
     unsafe {
         while (*info).kind != kind || (*info).function != 0 {

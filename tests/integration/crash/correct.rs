@@ -14,6 +14,21 @@ fn idling_is_no_hang() {
 }
 
 #[test]
+fn time_spent_stopped_is_no_hang() {
+    attempt(|| {
+        let script = r#""$@" & until grep -q "T (stopped)" /proc/$!/status; do sleep 0.1; done
+            sleep 5; kill -CONT $!; wait $!"#;
+        let program = example("crashes")
+            .args(["pauses"])
+            .under(Program::new("sh").args(["-c", script, "sh"]));
+        let folder = Folder::new();
+        folder.witness_with(&["--hang-timeout", "4"], &program, 0)?;
+        assert!(folder.files(".vkdump").is_empty());
+        Ok(())
+    });
+}
+
+#[test]
 fn marks_and_fences_are_valid_and_free_of_hazards() {
     attempt(|| {
         let names = [

@@ -119,3 +119,18 @@ fn with_dumps_off_nothing_is_written_and_an_old_dump_goes() {
         Ok(())
     });
 }
+
+#[test]
+fn the_audits_findings_are_in_the_dump() {
+    attempt(|| {
+        let dumped = Dumped::by(Folder::new(), &[], &losing("destroyed_in_flight"), GAVE_UP)?;
+        dumped.assert_blames("unmet-wait", "", "vkQueueSubmit2", "Gate");
+        let finding = &dumped.json["findings"][0];
+        assert_eq!(
+            [&finding["rule"], &finding["objects"][0]["name"]],
+            ["destroy-in-flight", "Scratch"]
+        );
+        assert_contains(&dumped.text(&[]), "error[destroy-in-flight]");
+        Ok(())
+    });
+}
