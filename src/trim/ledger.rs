@@ -218,13 +218,13 @@ impl Ledger {
         self.queues(device).find(|queue| queue.family == family)
     }
 
-    /// Why a snapshot cannot be taken now, if that is so.
-    pub(super) fn obstacle(&self) -> Option<&'static str> {
+    /// Why a snapshot cannot be taken now, if that is so. A retired image that is still held after
+    /// one wait has been abandoned.
+    pub(super) fn obstacle(&self, has_waited: bool) -> Option<&'static str> {
         if self.signals.is_blocked() {
             Some("submitted work waits for a semaphore that is yet to be signalled")
         } else {
-            self.swapchains
-                .holds_retired_image()
+            (!has_waited && self.swapchains.holds_retired_image())
                 .then_some("an image of a retired swapchain is held")
         }
     }

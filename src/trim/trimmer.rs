@@ -45,7 +45,8 @@ pub struct State {
     is_spoiled: bool,
     finding_was_seen: bool,
     failed_attempts: u32,
-    last_obstacle: Option<&'static str>,
+    /// The range that is due has met an obstacle.
+    has_waited: bool,
 }
 
 /// What the layer has to do after a present or a submit.
@@ -114,7 +115,7 @@ impl Trimmer {
             is_spoiled: false,
             finding_was_seen: false,
             failed_attempts: 0,
-            last_obstacle: None,
+            has_waited: false,
         };
         Some(Arc::new(Self {
             epoch: AtomicU64::new(1),
@@ -194,11 +195,11 @@ impl Trimmer {
 
     fn startable(state: &mut State, ended: Unit) -> Option<Span> {
         let span = state.schedule.due(ended).filter(|_| !state.is_spoiled)?;
-        let obstacle = state.ledger.obstacle();
-        if let Some(why) = obstacle.filter(|_| state.last_obstacle != obstacle) {
+        let obstacle = state.ledger.obstacle(state.has_waited);
+        if let Some(why) = obstacle.filter(|_| !state.has_waited) {
             log!(Info, "the capture of {span} has to start later: {why}");
         }
-        state.last_obstacle = obstacle;
+        state.has_waited |= obstacle.is_some();
         obstacle.is_none().then_some(span)
     }
 
@@ -236,7 +237,7 @@ impl Trimmer {
         let heading = Some(opening.heading).filter(|_| !state.streams.is_empty());
         state.schedule.open(span);
         state.streams.push(stream.clone());
-        (state.is_open, state.failed_attempts) = (true, 0);
+        (state.is_open, state.has_waited, state.failed_attempts) = (true, false, 0);
         self.epoch.fetch_add(1, Relaxed);
 
         let (frame, submit) = (state.schedule.frame, state.schedule.submit);
@@ -278,9 +279,11 @@ impl Trimmer {
         let state = self.state();
         state.streams.iter().for_each(Stream::finish);
         let (frames, submits) = (state.schedule.frame - 1, state.schedule.submit);
+        // Libraries make an instance just to see what the GPU offers.
         if submits == 0 {
-            // Libraries make an instance just to see what the GPU offers.
-        } else if let Some(span) = state.schedule.next_planned() {
+            return;
+        }
+        if let Some(span) = state.schedule.next_planned() {
             log!(
                 Warning,
                 "the capture of {span} never started: the program made {frames} frames and {submits} submits"

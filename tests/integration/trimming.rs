@@ -194,6 +194,22 @@ pub fn assert_submits_replay_alike(folder: &Folder, capture: &str) -> Checked {
     Ok(())
 }
 
+#[test]
+fn snapshots_of_memory_that_is_not_coherent() {
+    attempt(|| {
+        for name in ["carried_mapped_memory", "carried_mixed_layouts"] {
+            let folder = Folder::new();
+            let program = scenario(name).args(["--pixels", ".", "--memory-type", "1"]);
+            trim(&folder, &["--frames", "2"], &program.with_hardware_layer(&folder))?;
+            let replayer = GfxReconstruct::find()?.replayer(CAPTURE)?;
+            folder.run(&replayer.with_hardware_layer(&folder)).exits_with(0);
+            let presented = Pixels::from_bgra(&std::fs::read(folder.path("2.bgra")).unwrap());
+            assert_same_frames(&GfxReconstruct::screenshots(&folder, CAPTURE), &[presented]);
+        }
+        Ok(())
+    });
+}
+
 fn cube(arguments: &[&str]) -> Checked<Program> {
     Ok(Program::new(installed("vkcube")?).args(arguments))
 }

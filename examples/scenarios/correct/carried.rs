@@ -233,10 +233,11 @@ fn carried_texture(s: &Scene) {
         let fragment = "
             layout(location = 0) out vec4 color;
             void main() { color = vec4(floor(gl_FragCoord.xy) / 255, 0, 1); }";
-        let pipeline = s.graphics(
-            "gradient",
-            Graphics { fragment, subpass: (pass.handle, 0), ..Graphics::default() },
-        );
+        let graphics = Graphics { fragment, subpass: (pass.handle, 0), ..Graphics::default() };
+        let pipeline = s.graphics_with(graphics, |mut info| {
+            info.p_next = std::ptr::null();
+            s.graphics_from("gradient", &info)
+        });
         s.run(|cmd| {
             cmd.bind(pipeline);
             cmd.render_pass(&pass, || cmd.draw(3));
