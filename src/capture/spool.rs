@@ -20,6 +20,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Changes with the layout of the control file or of a ring.
 const VERSION: u64 = 1;
+/// Marks a spool that could not be removed, as on Windows while its files are mapped.
+const FINISHED: &str = "finished";
 
 #[repr(C)]
 struct Control {
@@ -54,6 +56,10 @@ fn folder_of(capture: &Path) -> PathBuf {
 /// Not for a capture of this process: closing a file drops the process's lock on it.
 pub fn liveness(capture: &Path) -> Liveness {
     let folder = folder_of(capture);
+    if folder.join(FINISHED).exists() {
+        let _ = remove(capture);
+        return Liveness::Complete;
+    }
     match lock(&folder.join("control")) {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Liveness::InUse,
         _ if folder.exists() => Liveness::Abandoned,
@@ -200,5 +206,5 @@ impl Spool {
 pub fn remove(capture: &Path) -> io::Result<()> {
     let folder = folder_of(capture);
     let _ = fs::remove_file(folder.join("control"));
-    fs::remove_dir_all(folder)
+    fs::remove_dir_all(&folder).or_else(|_| fs::write(folder.join(FINISHED), []))
 }

@@ -238,6 +238,7 @@ pub fn recover(capture: &Path) -> io::Result<Recovery> {
     }
     // Past the last checkpoint, so that a second attempt does not write it twice.
     write_all_at(&writer.file, &ending, writer.size)?;
+    drop((writer, spool));
     spool::remove(capture)?;
     Ok(recovery)
 }

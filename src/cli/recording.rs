@@ -185,6 +185,12 @@ fn conclude(
         findings.retain(|finding| !settings.suppress.hides(finding));
         return Ok(findings);
     }
+    // On Windows, a program cannot remove the spools that it has mapped.
+    for capture in receipt.later_captures.iter().chain(&receipt.capture) {
+        if receipt.finished {
+            capture::discard_spool(capture);
+        }
+    }
     for capture in receipt.later_captures.iter().filter(|_| !receipt.finished) {
         recover::complete(capture, false)?;
     }
