@@ -51,7 +51,8 @@ expect_the_mistake() {
     expect "$1" "write-after-write 3 app.c:$line record_frame main" "$(jq -r '
         .source as $at
         | "\(.rule) \(.count) \($at.file // "" | sub(".*[/\\\\]"; "")):\($at.line)"
-            + " \($at.function) \($at.callers[0].function)"')"
+            + " \($at.function) \($at.callers[0].function)"
+        | gsub("[(][^)]*[)]"; "")')"
 }
 
 # What `audit` finds in a capture on Linux; further arguments go to it.

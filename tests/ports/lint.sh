@@ -12,4 +12,5 @@ lint() {
 }
 lint armv7-linux-androideabi --no-default-features
 lint x86_64-pc-windows-msvc
-lint aarch64-apple-darwin
+# signal-hook compiles a C file, whose object is not needed here.
+SDKROOT=/ CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true lint aarch64-apple-darwin

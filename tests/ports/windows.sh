@@ -55,7 +55,8 @@ for row in "app clean" "app abrupt" "dwarf clean"; do
     expect "$row: no spool is left" "" "$(find . -name '*.spool')"
     audit_here "$capture.gfxr" --debug-dir . | expect_the_mistake "$row: audit on Linux"
 
-    gfxrecon-replay --screenshot-all --screenshot-prefix "$program-$ending" "$capture.gfxr" >replay.log
+    gfxrecon-replay --wsi xlib --remove-unsupported \
+        --screenshot-all --screenshot-prefix "$program-$ending" "$capture.gfxr" >replay.log
     # Each frame is one grey, which reached the GPU only through mapped memory.
     greys=$(for frame in 1 2 3; do
         tail -c 2 "$program-${ending}_frame_$frame.bmp" | od -An -tu1 -N1
