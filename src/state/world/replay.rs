@@ -114,7 +114,7 @@ impl World {
 
 impl Replay<'_, '_> {
     fn run(&mut self, run: &Run, base: Time, setting: Setting, labels: &Labels) {
-        let mut frame = Frame { recording: &run.recording, base, floor: base, setting, labels };
+        let mut frame = Frame { recording: &run.recording, base, floor: base + 1, setting, labels };
         for step in &run.recording.steps {
             match step.action {
                 Action::Checkpoint(time) => frame.floor = base + time,
