@@ -1,6 +1,6 @@
 //! Folds faults into findings.
 //!
-//! Faults share a finding when they have one rule, one call stack, and subjects of one *family*: the
+//! Faults share a finding when they have one rule, one call site, and subjects of one *family*: the
 //! same type and shape, made at the same place, and named alike but for digits. Without stacks the
 //! command and its labels stand in for the place. The fingerprint leaves the stacks out, since a rebuild
 //! moves them.
@@ -10,6 +10,7 @@
 
 use super::rules::{self, Cause};
 use super::{Effects, words};
+use crate::codec::Id;
 use crate::finding::{
     CallRef, FORMAT_VERSION, Finding, Frame, Position, Related, Severity, Source,
 };
@@ -52,6 +53,8 @@ struct Entry {
     rank: (Reverse<Severity>, u64, u64, u32),
     /// The same for a discard and for the note that it supersedes.
     place: u64,
+    /// The call, object and ordered call of the last occurrence.
+    last: (Position, Id, u64),
 }
 
 #[derive(Default)]
@@ -132,12 +135,14 @@ impl Log {
     ) -> Option<&Finding> {
         let (rule, site, subject) = (rules::of(&fault.kind), &fault.at.site, &fault.subject);
         let Cause { rule: name, severity, detail } = rule.cause();
-        let stack = rule.stack(fault);
+        // One place is often reached along several paths, such as once for each swapchain image.
+        let frame = self
+            .stacks
+            .get(&rule.stack(fault))
+            .map(|it| Digest::EMPTY.text(&it.frame.module).word(it.frame.offset));
         let labels = fault.at.labels.names().fold(Digest::EMPTY, Digest::text);
         let stable = shape_of(subject, Digest::EMPTY.text(words::plain_name(site.command)));
-        let unnamed = stable
-            .word(subject.created.stack.0.into())
-            .word(if stack == StackId::default() { labels.0 } else { stack.0.into() });
+        let unnamed = stable.word(subject.created.stack.0.into()).word(frame.unwrap_or(labels).0);
         let named = Digest::EMPTY.text(subject.name.lock().as_deref().unwrap_or_default());
         let place = unnamed.word(named.0).0;
         match fault.kind {
@@ -159,10 +164,14 @@ impl Log {
             stamp.sequence != u64::MAX && site.command.timing != crate::schema::Timing::Recorded;
         let rank =
             (Reverse(severity), stamp.sequence, if is_ordered { 0 } else { ordinal }, thread);
+        let last = (site.position(), subject.id, stamp.sequence);
         let known = self.positions.get(&key).copied();
         occurrences.extend(known);
         if let Some(entry) = known.map(|position| &mut self.entries[position]) {
-            entry.finding.count += fault.count;
+            // One discard counts once, however many reads miss the contents.
+            let is_same = std::mem::replace(&mut entry.last, last) == last;
+            entry.finding.count +=
+                if is_same && matches!(fault.kind, Kind::Discard(_)) { 0 } else { fault.count };
             if entry.rank <= rank {
                 return None;
             }
@@ -196,7 +205,7 @@ impl Log {
                 stable.text(name).word(detail).word(named.0).word(labels.0).0
             ),
         };
-        let entry = Entry { finding, rank, place };
+        let entry = Entry { last, finding, rank, place };
         let Some(position) = known else {
             self.counts[severity as usize] += 1;
             *self.names.entry(cause.0).or_default() += 1;

@@ -21,7 +21,7 @@ mod words;
 pub use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Moment, Work};
 pub use crate::state::fault::Part;
 
-use crate::codec::{self, Id, walk};
+use crate::codec::{self, Id, view, walk};
 use crate::finding::{Coverage, Finding, Position};
 use crate::format::annotation::{Annotation, StackId};
 use crate::lower::{self, Lowering};
@@ -236,23 +236,31 @@ impl Auditor {
             return Ok(());
         };
         let Body::CommandBuffer(buffer) = &object.body else { return Ok(()) };
+        let mut locked = None;
+        let lowering = lower::lowering::<record::Command>(call.command);
+        let is_inert = match lowering {
+            Lowering::Nothing => true,
+            Lowering::NamesLayout => !context
+                .cache
+                .get(&self.objects, lower::second_parameter(call.payload)?)
+                .is_some_and(|it| it.is_dead()),
+            Lowering::By(_) => false,
+        };
+        if is_inert && !object.is_dead() {
+            return Ok(());
+        }
         let mut env = self.env(&mut context.cache, &mut context.faults, call);
         let mut lowered = Ok(());
-        if object.is_dead() {
-            env.live(id);
-        } else {
-            let mut locked;
-            match lower::lowering::<record::Command>(call.command) {
-                Lowering::Nothing => return Ok(()),
-                Lowering::NamesLayout => _ = env.live(lower::second_parameter(call.payload)?),
-                Lowering::By(lower) => {
-                    locked = buffer.lock();
-                    if let Some(mut sink) = locked.command(env) {
-                        lowered = lower(&mut sink, call.command, call.payload);
-                    }
+        match lowering {
+            _ if object.is_dead() => _ = env.live(id),
+            Lowering::By(lower) => {
+                if let Some(mut sink) = locked.insert(buffer.lock()).command(env) {
+                    lowered = lower(&mut sink, call.command, call.payload);
                 }
             }
+            _ => _ = env.live(lower::second_parameter(call.payload)?),
         }
+        drop(locked);
         if !context.faults.is_empty() {
             let stamp = buffer.stamp().unwrap_or_default();
             self.report(context, stamp);
@@ -290,6 +298,47 @@ impl Auditor {
     }
 }
 
+/// Spares the commonest calls the generic walk. Returns whether this is one of them.
+#[inline]
+fn check_handles_quickly(call: &Call, env: &mut Env) -> codec::Result<bool> {
+    let mut reader = codec::Reader::new(call.payload);
+    let leading = match call.command.op {
+        Op::CreateBuffer | Op::CreateBufferView | Op::AllocateDescriptorSets => 1,
+        Op::DestroyBuffer
+        | Op::DestroyBufferView
+        | Op::DestroyImage
+        | Op::DestroyImageView
+        | Op::GetBufferMemoryRequirements => 2,
+        Op::BindBufferMemory | Op::BindImageMemory => 3,
+        _ => return Ok(false),
+    };
+    for _ in 0..leading {
+        env.live(reader.read()?);
+    }
+    match call.command.op {
+        Op::CreateBufferView => reader
+            .read::<Option<view::BufferViewCreateInfo>>()?
+            .iter()
+            .for_each(|it| check_with_memory(it.buffer, env)),
+        Op::AllocateDescriptorSets => {
+            if let Some(info) = reader.read::<Option<view::DescriptorSetAllocateInfo>>()? {
+                env.live(info.descriptor_pool);
+                info.set_layouts.for_each(|layout| _ = env.live(layout));
+            }
+        }
+        _ => {}
+    }
+    Ok(true)
+}
+
+#[inline]
+fn check_with_memory(id: Id, env: &mut Env) {
+    let binding = env.live(id).and_then(|it| it.resource()?.binding.get());
+    if let Some(memory) = binding.filter(|it| it.memory.is_dead()).map(|it| it.memory.id) {
+        env.live(memory);
+    }
+}
+
 /// Reports the dead among the handles of a call outside a command buffer.
 #[inline]
 fn check_handles(call: &Call, env: &mut Env) -> codec::Result<()> {
@@ -301,19 +350,14 @@ fn check_handles(call: &Call, env: &mut Env) -> codec::Result<()> {
         env.live(lower::first_handle(call.payload)?);
         return Ok(());
     }
+    if check_handles_quickly(call, env)? {
+        return Ok(());
+    }
     // Whatever it stands on, an object may still be destroyed.
     let needs_memory = command.lifecycle == Lifecycle::Creates;
-    walk::handles(command, call.payload, |field, id| {
-        if field.output || field.may_be_ignored {
-            return;
-        }
-        let resource = env.live(id).filter(|_| needs_memory).and_then(|it| it.resource());
-        if let Some(memory) = resource
-            .and_then(|it| it.binding.get())
-            .filter(|it| it.memory.is_dead())
-            .map(|it| it.memory.id)
-        {
-            env.live(memory);
-        }
+    walk::handles(command, call.payload, |field, id| match field.output || field.may_be_ignored {
+        true => {}
+        false if needs_memory => check_with_memory(id, env),
+        false => _ = env.live(id),
     })
 }

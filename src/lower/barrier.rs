@@ -91,8 +91,12 @@ pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
                 dependencies(sink, &info, Some(event));
             }
         }),
-        Op::CmdSetEvent => by!(|sink, call: CmdSetEvent| sink.set_event(call.event)),
-        Op::CmdSetEvent2 => by!(|sink, call: CmdSetEvent2| sink.set_event(call.event)),
+        Op::CmdSetEvent => {
+            by!(|sink, call: CmdSetEvent| sink.set_event(call.event, call.stage_mask.into()))
+        }
+        Op::CmdSetEvent2 => by!(|sink, call: CmdSetEvent2| {
+            sink.set_event(call.event, call.dependency_info.as_ref().map_or(0, source_stages))
+        }),
         _ => return None,
     })
 }
@@ -145,6 +149,16 @@ fn dependencies(sink: &mut impl Sink, info: &view::DependencyInfo, event: Option
         }
     }
     sink.end_barriers(event.into_iter());
+}
+
+fn source_stages(info: &view::DependencyInfo) -> u64 {
+    let buffers = info.buffer_memory_barriers.map(|it| it.src_stage_mask);
+    let images = info.image_memory_barriers.map(|it| it.src_stage_mask);
+    info.memory_barriers
+        .map(|it| it.src_stage_mask)
+        .chain(buffers)
+        .chain(images)
+        .fold(0, |all, it| all | it)
 }
 
 /// `vkTransitionImageLayout`, which happens at once.

@@ -92,7 +92,7 @@ pub trait Sink: Transfers {
     fn may_write(&mut self, object: Id);
     /// Any buffer with a device address may be written.
     fn may_write_anywhere(&mut self);
-    fn set_event(&mut self, event: Id);
+    fn set_event(&mut self, event: Id, stages: scope::Stages);
     fn bind_pipeline(&mut self, bind_point: u32, pipeline: Id);
     fn bind_shader(&mut self, stage: u32, shader: Id);
     fn bind_sets(&mut self, place: descriptor::Place, sets: List<Id>, offsets: List<u32>);

@@ -77,6 +77,9 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         if span.is_empty() {
             return;
         }
+        if let Some(only) = self.only(span) {
+            return *only = value;
+        }
         let positions = self.isolate(span);
         let first = positions.start;
         if positions.is_empty() {
@@ -101,6 +104,9 @@ impl<T: Clone + PartialEq> RangeMap<T> {
     /// Changes the values inside `span` and leaves its gaps.
     #[inline]
     pub fn change(&mut self, span: &Span, mut change: impl FnMut(&Span, &mut T)) {
+        if let Some(only) = self.only(span) {
+            return change(span, only);
+        }
         let positions = self.isolate(span);
         self.pieces[positions.clone()].iter_mut().for_each(|(piece, value)| change(piece, value));
         self.join(positions);
@@ -114,6 +120,9 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         fresh: impl Fn() -> T,
         mut change: impl FnMut(&Span, &mut T),
     ) {
+        if let Some(only) = self.only(span) {
+            return change(span, only);
+        }
         let first = self.isolate(span).start;
         let (mut position, mut next) = (first, span.start);
         while next < span.end {
@@ -126,6 +135,15 @@ impl<T: Clone + PartialEq> RangeMap<T> {
             (position, next) = (position + 1, piece.end);
         }
         self.join(first..position);
+    }
+
+    /// The value of a map that is exactly `span` in one piece.
+    #[inline]
+    pub fn only(&mut self, span: &Span) -> Option<&mut T> {
+        match &mut self.pieces[..] {
+            [(piece, value)] if piece == span => Some(value),
+            _ => None,
+        }
     }
 
     #[inline]

@@ -210,6 +210,22 @@ impl Contents {
         *self == Self::NEVER
     }
 
+    /// Applies an operation that needs no thought, and returns whether it was one.
+    #[inline]
+    pub fn apply_plainly(&mut self, operation: &Operation, site: &Site) -> bool {
+        let (Fill::Held(data), true) = (&mut self.base, self.patches.is_empty()) else {
+            return false;
+        };
+        match operation.effect {
+            Effect::None | Effect::Read(_) => {}
+            Effect::Overwrite { is_rendered } if operation.area.is_whole() => {
+                *data = Data { write: *site, is_sure: true, is_rendered }
+            }
+            _ => return false,
+        }
+        true
+    }
+
     /// Puts the discards that it remembers inside the labels of their queue or primary.
     pub fn relabel(&mut self, outer: &super::site::Labels) {
         for fill in self.fills_mut() {

@@ -262,6 +262,12 @@ impl Cache {
         Self::refresh(entry, objects, id)
     }
 
+    /// A new object is mostly named again at once.
+    #[inline]
+    pub fn put(&mut self, object: &Arc<Object>) {
+        self.0[object.id.0 as usize % CACHE_SIZE] = Some(object.clone());
+    }
+
     /// The same for a cache of one entry.
     #[inline]
     pub fn refresh<'a>(

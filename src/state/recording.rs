@@ -220,8 +220,8 @@ pub struct Recording {
     /// The same for pushed descriptors.
     pub pushed: Vec<Descriptor>,
     pub wild: Wild,
-    /// The events that it sets, with the last time.
-    pub events: FxHashMap<Id, Time>,
+    /// The events that it sets, with the last time and whether that waits for any stage.
+    pub events: FxHashMap<Id, (Time, bool)>,
     /// The events that it waits for the host to set.
     pub gates: SmallVec<[Id; 2]>,
     /// How many secondaries it runs, theirs included, and how deeply they nest.

@@ -358,7 +358,7 @@ impl Sink for Bound<'_> {
     fn mention(&mut self, _: Id) {}
     fn may_write(&mut self, _: Id) {}
     fn may_write_anywhere(&mut self) {}
-    fn set_event(&mut self, _: Id) {}
+    fn set_event(&mut self, _: Id, _: u64) {}
     fn set_state(&mut self, _: draw::DynamicState) {}
     fn begin_render_pass(&mut self, _: &view::RenderPassBeginInfo) {}
     fn begin_rendering(&mut self, _: &view::RenderingInfo) {}

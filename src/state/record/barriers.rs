@@ -42,7 +42,7 @@ impl Writer<'_> {
     fn await_event(&mut self, event: Id, awaits_host: bool) -> Time {
         self.keep(event);
         let recording = self.recording();
-        recording.events.get(&event).copied().unwrap_or_else(|| {
+        recording.events.get(&event).map(|it| it.0).unwrap_or_else(|| {
             if awaits_host && !recording.gates.contains(&event) {
                 recording.gates.push(event);
             }

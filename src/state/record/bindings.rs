@@ -41,6 +41,8 @@ struct Bound {
     settled: u32,
     /// A bit for each [`Unchecked`] reason that applies to the work.
     unchecked: u32,
+    /// How a settled pipeline uses its first sets; 0 where that is not known.
+    keys: [u64; 8],
 }
 
 /// How a set was last used.
@@ -190,6 +192,11 @@ impl Bindings {
     ) {
         for (id, number) in sets.zip(place.set..MAX_SETS) {
             let position = if id.is_null() { None } else { writer.keep_program(id) };
+            if let Some((point, position)) = place.point.zip(position)
+                && self.rebind(point, number, position, writer)
+            {
+                continue;
+            }
             let set = position.map_or(BoundSet::Nothing, |position| {
                 let count = match &writer.recording().programs[position].object.body {
                     Body::Set { dynamic_offsets, .. } => *dynamic_offsets,
@@ -203,6 +210,32 @@ impl Bindings {
                 self.points[point as usize].bind(number, set);
             }
         }
+    }
+
+    /// Binds a set that this interval has already seen used in the same way, which leaves nothing for
+    /// the next draw to do. Returns whether it is one.
+    #[inline]
+    fn rebind(
+        &mut self,
+        point: BindPoint,
+        number: u32,
+        position: u32,
+        writer: &mut Writer,
+    ) -> bool {
+        let (bound, used) =
+            (&mut self.points[point as usize], &writer.recording().programs[position]);
+        let is_seen = |memo: &Memo| {
+            memo.interval == self.interval && bound.keys.get(number as usize) == Some(&memo.key)
+        };
+        if bound.settled >> number & 1 != 0
+            && matches!(used.object.body, Body::Set { dynamic_offsets: 0, .. })
+            && self.memos.get(used.local as usize).is_some_and(is_seen)
+            && let Some(BoundSet::Set(bound, _)) = bound.sets.get_mut(number as usize)
+        {
+            *bound = position;
+            return true;
+        }
+        false
     }
 
     pub fn bind_buffers(&mut self, place: Place, count: u32) {
@@ -275,7 +308,7 @@ impl Bindings {
         let bound = &mut points[point as usize];
         let settled = std::mem::replace(&mut bound.settled, !0);
         if settled == 0 {
-            bound.unchecked = 0;
+            (bound.unchecked, bound.keys) = Default::default();
         }
         for position in 0..bound.programs.len() {
             let pipeline = bound.programs[position].1;
@@ -293,6 +326,12 @@ impl Bindings {
             }
             let mut new_memos = SmallVec::<[(u32, u32); 4]>::new();
             for uses in shaders.sets.iter().filter(|uses| settled >> uses.set & 1 == 0) {
+                if let Some(key) = bound.keys.get_mut(uses.set as usize)
+                    && bound.programs.len() == 1
+                    && !shaders.is_unknown
+                {
+                    *key = uses.key;
+                }
                 let mut work = SetWork { uses, setting, entries, writer };
                 let (memo, reason) = match bound
                     .sets

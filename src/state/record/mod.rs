@@ -26,7 +26,7 @@ use crate::lower::descriptor::{BindPoint, Place, Source};
 use crate::lower::draw::{DynamicState, Work};
 use crate::lower::image::Image;
 use crate::lower::pass::Outputs;
-use crate::lower::scope::Usage;
+use crate::lower::scope::{self, Stages, Usage};
 use crate::lower::{Bytes, Certainty, Sink, Texels, Transfers};
 use bindings::Bindings;
 use parking_lot::{Mutex, MutexGuard};
@@ -161,6 +161,7 @@ impl Command<'_> {
     /// Makes the next draw look at all of its state again.
     #[inline]
     fn begin_interval(&mut self) {
+        self.writer.tracker.interval += 1;
         self.bindings.begin_interval();
         self.vertices.unsettle();
     }
@@ -241,10 +242,13 @@ impl Sink for Command<'_> {
         self.writer.recording().wild = Wild::all();
     }
 
-    fn set_event(&mut self, event: Id) {
+    fn set_event(&mut self, event: Id, stages: Stages) {
         self.writer.keep(event);
         let now = self.writer.now();
-        self.writer.recording().events.insert(event, now);
+        self.writer
+            .recording()
+            .events
+            .insert(event, (now, scope::first_scope(stages) != scope::TOP));
     }
 
     #[inline]
@@ -360,7 +364,7 @@ impl Sink for Command<'_> {
                 .map(|it| Occurrence { at: it.at + base, before: it.before + base });
             own.order.occurrences(*link).extend(moved);
         }
-        own.events.extend(recording.events.iter().map(|(event, time)| (*event, time + base)));
+        own.events.extend(recording.events.iter().map(|(event, it)| (*event, (it.0 + base, it.1))));
         let (position, length) = (own.secondaries.len() as u32, recording.end);
         own.secondaries.push(Secondary { recording, base, setting: self.pass.setting(), labels });
         writer.step(NONE, 0..0, Action::Secondaries(position));

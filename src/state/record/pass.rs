@@ -518,7 +518,10 @@ impl Pass {
                         (!self.drawn.is_any).then_some(Reader::Load { is_drawn_to: false }),
                         writer,
                     );
-                    self.affect(&it, &extent, access, Effect::None, writer);
+                    // Storing a read-only attachment writes back what is there, which nothing can tell.
+                    if !is_read_only {
+                        self.affect(&it, &extent, access, Effect::None, writer);
+                    }
                 }
                 Some(vk::ATTACHMENT_STORE_OP_DONT_CARE) => {
                     // The finding belongs at the call that names the operation.

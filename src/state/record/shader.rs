@@ -112,7 +112,10 @@ impl Writer<'_> {
                 let moved = resolved.bytes.start.saturating_add(offset)
                     ..resolved.bytes.end.saturating_add(offset);
                 let window = range::within(window, &moved);
-                if !what.reads.is_empty() {
+                let read_span = range::within(&window, &what.reads);
+                let is_repeat =
+                    setting.since.is_some() && self.repeats_read(track, &read_span, read);
+                if !read_span.is_empty() && !is_repeat {
                     self.guard_reads(track, &window, item);
                     let needs = if what.always_reads && only_reads {
                         Traits::NEEDS_SOME
@@ -120,7 +123,7 @@ impl Writer<'_> {
                         Traits::empty()
                     };
                     let access = self.access_now(read, traits | needs, Area::WHOLE, setting);
-                    self.access(track, &range::within(&window, &what.reads), &access, None);
+                    self.access(track, &read_span, &access, None);
                 }
                 if !what.writes.is_empty() {
                     let span = range::within(&window, &what.writes);

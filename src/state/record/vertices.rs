@@ -49,12 +49,10 @@ impl Stream {
         writer: &mut Writer,
     ) {
         if let Some(Located { track, span }) = &self.place {
-            writer.access_place(
-                &Located { track: *track, span: range::within(span, &bytes) },
-                usage,
-                certainty,
-                setting,
-            );
+            let place = Located { track: *track, span: range::within(span, &bytes) };
+            if !track.is_some_and(|track| writer.repeats_read(track, &place.span, usage)) {
+                writer.access_place(&place, usage, certainty, setting);
+            }
         }
     }
 }

@@ -30,11 +30,12 @@ use crate::state::order::Time;
 use crate::state::recording::{
     Action, BarrierSearch, Late, Lookup, NONE, Recording, Setting, Step,
 };
-use crate::state::site::{Labels, Origin};
+use crate::state::site::{Labels, Origin, Site};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+const RECENT_READ_BITS: u32 = 8;
 /// A resource with more ranges than this forces a checkpoint, to keep its map fast.
 const MAX_PIECES: usize = 1024;
 /// Further faults in one recording's contents are only counted.
@@ -111,16 +112,21 @@ pub struct Tracker {
     memory_limit: usize,
     pub(super) pending_barriers: Vec<Spelled>,
     races: Vec<Race>,
+    /// Counts the stretches of a subpass without a barrier.
+    pub(super) interval: u64,
+    /// Some reads that draws have made, each with its interval, by a hash.
+    recent_reads: Vec<(u64, TrackId, Span, Usage)>,
 }
 
 impl Tracker {
     pub fn new(family: u32) -> Self {
-        Self { family, ..Self::default() }
+        let recent_reads = vec![(0, TrackId(NONE), 0..0, Usage::TRANSITION); 1 << RECENT_READ_BITS];
+        Self { family, recent_reads, ..Self::default() }
     }
 
     /// For work that is put together at its submit.
     pub fn verbatim() -> Self {
-        Self { is_verbatim: true, ..Self::new(vk::QUEUE_FAMILY_IGNORED) }
+        Self { is_verbatim: true, family: vk::QUEUE_FAMILY_IGNORED, ..Self::default() }
     }
 
     pub fn reset(&mut self, family: u32) {
@@ -131,6 +137,7 @@ impl Tracker {
             track.drafts.clear();
         }
         self.read_steps.clear();
+        self.interval += 1;
         self.open_labels.clear();
         (self.family, self.track_count, self.floor, self.label_count, self.memory_limit) =
             (family, 0, 0, 0, 0);
@@ -376,7 +383,7 @@ impl<'a> Writer<'a> {
 
     #[inline]
     fn look_up(&mut self, id: Id) -> Option<Arc<Object>> {
-        let object = self.env.objects.get(id);
+        let object = self.env.peek(id).cloned();
         if object.is_none() {
             self.recording().unchecked.add(Unchecked::UnknownObject, 1);
         }
@@ -490,6 +497,17 @@ impl<'a> Writer<'a> {
             return None;
         };
         Some(Located { track: Some(track), span: range::within(&window, &bytes.span) })
+    }
+
+    /// Whether a draw of this interval has made the same read, which then stands for this one.
+    #[inline]
+    pub fn repeats_read(&mut self, id: TrackId, span: &Span, usage: Usage) -> bool {
+        let mixed = (span.start ^ span.end << 24 ^ u64::from(id.0) << 48)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let read = (self.tracker.interval, id, span.clone(), usage);
+        let entry =
+            self.tracker.recent_reads.get_mut((mixed >> (u64::BITS - RECENT_READ_BITS)) as usize);
+        entry.is_some_and(|entry| std::mem::replace(entry, read.clone()) == read)
     }
 
     /// An access by a fixed function to bytes of a buffer.
@@ -738,6 +756,13 @@ impl<'a> Writer<'a> {
     /// Applies an operation to what is closed, and leaves the rest as steps.
     #[inline]
     pub(super) fn operate(&mut self, id: TrackId, span: &Span, operation: &Operation) {
+        let is_plain = |it: &mut Draft| it.apply_plainly(operation, &self.env.site);
+        if !self.tracker.track(id).drafts.only(span).is_some_and(is_plain) {
+            self.operate_in_full(id, span, operation);
+        }
+    }
+
+    fn operate_in_full(&mut self, id: TrackId, span: &Span, operation: &Operation) {
         let earlier =
             self.behalf.and_then(|time| Some((time, self.tracker.recording.origin(time)?)));
         let (now, at) = earlier.unwrap_or_else(|| (self.now(), self.origin()));
@@ -820,6 +845,20 @@ struct Outcome {
 }
 
 impl Draft {
+    /// The usual case: all is closed, the layout is as stated and nothing is lost.
+    #[inline]
+    fn apply_plainly(&mut self, operation: &Operation, site: &Site) -> bool {
+        let (Some(layout), Some(contents)) = (&mut self.layout, &mut self.contents) else {
+            return false;
+        };
+        let is_plain = [NO_LAYOUT, layout.value].contains(&operation.expects)
+            && contents.apply_plainly(operation, site);
+        if is_plain && operation.becomes != NO_LAYOUT {
+            *layout = Layout { value: operation.becomes, set_by: Some(*site) };
+        }
+        is_plain
+    }
+
     #[inline]
     fn apply(&mut self, operation: &Operation, image: &Image, number: u64, at: &Origin) -> Outcome {
         let mut outcome = Outcome { rest: None, layout: None, contents: None };

@@ -296,9 +296,9 @@ impl World {
                 self.gates.push((*event, point));
             }
         }
-        for event in recording.events.keys() {
+        for (event, (_, waits)) in &recording.events {
             if let Some(State::Event(_, by)) = self.slots.named(*event, env) {
-                *by = Some(point);
+                *by = waits.then_some(point);
             }
         }
     }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// How many dead objects of each line keep their name and story.
-const TOMBSTONES: usize = 1 << 14;
+const TOMBSTONES: usize = 1 << 12;
 
 /// Whether objects of this type end with their parent without that being a leak.
 fn is_owned(ty: HandleType) -> bool {
@@ -58,6 +58,7 @@ impl World {
             children: Vec::new(),
             state,
         });
+        env.cache.put(&object);
         if let Some(replaced) = env.objects.insert(object.clone()).filter(|it| !it.is_dead()) {
             self.remove(replaced.slot, env);
         }

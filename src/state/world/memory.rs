@@ -22,6 +22,7 @@ const MAX_ALIASES: usize = 16;
 const MAX_PIECES: usize = 4096;
 
 pub struct Allocation {
+    pub was_mapped: bool,
     pub written: RangeMap<()>,
     /// The slots of the resources over each range.
     pub bound: RangeMap<SmallVec<[u32; 2]>>,
@@ -31,6 +32,7 @@ pub struct Allocation {
 impl Allocation {
     pub fn new(is_written: bool) -> Self {
         let mut allocation = Self {
+            was_mapped: false,
             written: RangeMap::default(),
             bound: RangeMap::default(),
             unflushed: RangeMap::default(),
@@ -134,6 +136,7 @@ impl World {
     fn map(&mut self, memory: Id, bytes: Span, env: &mut Env) {
         if let Some(State::Memory(allocation)) = self.slots.named(memory, env) {
             allocation.write(&bytes);
+            allocation.was_mapped = true;
         }
     }
 
@@ -180,16 +183,20 @@ impl World {
         if resource.image().is_some() || self.is_in_snapshot {
             allocation.write(&bytes);
         }
+        if allocation.bound.get(&bytes).any(|it| it.1.len() >= MAX_ALIASES) {
+            self.unchecked.add(Unchecked::ForeignMemory, 1);
+            allocation.write(&bytes);
+            resource.estrange();
+            return None;
+        }
         allocation.bound.update(&bytes, SmallVec::new, |_, slots| {
             aliases.extend_from_slice(slots);
-            if slots.len() < MAX_ALIASES {
-                slots.push(object.slot);
-            }
+            slots.push(object.slot);
         });
-        if aliases.len() >= MAX_ALIASES {
-            self.unchecked.add(Unchecked::ForeignMemory, 1);
-        }
-        let is_crowded = aliases.len() >= MAX_ALIASES;
+        aliases.sort_unstable();
+        aliases.dedup();
+        // Those that come later are not listed, and may then write these unseen.
+        let is_crowded = allocation.bound.get(&bytes).any(|it| it.1.len() >= MAX_ALIASES);
         let has_aliases = !aliases.is_empty();
         for number in aliases.into_iter().chain(has_aliases.then_some(object.slot)) {
             let resource = self.slots.at(number)?.object.resource()?;
@@ -216,6 +223,7 @@ impl World {
                 }
                 if let Some(binding) = resource.binding.get()
                     && let Some(Allocation { bound, .. }) = self.slots.allocation(&binding.memory)
+                    && bound.get(&binding.bytes).any(|it| it.1.contains(&object.slot))
                 {
                     let mut emptied = SmallVec::<[Span; 2]>::new();
                     bound.change(&binding.bytes, |span, slots| {

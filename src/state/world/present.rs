@@ -1,7 +1,7 @@
 //! Swapchains. The presentation engine reads an image from its present until its next acquisition has
 //! signalled, so the acquisition is modelled as that read.
 
-use super::queue::{ACQUIRES, Batch, PRESENTS, Point, Signal, Source};
+use super::queue::{ACQUIRES, Batch, PRESENTS, Point, Signal};
 use super::{State, World};
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Result};
@@ -98,7 +98,8 @@ impl World {
             self.swapchain(swapchain, env).and_then(|it| it.images.get(index? as usize).cloned());
         let (mut batch, point) = (Batch::new(Origin::bare(env.site)), self.next_point(ACQUIRES));
         if let Some((image, present)) = found {
-            self.released_presents = self.released_presents.max(present);
+            // Getting an image back is how many programs learn that its frame is done.
+            self.complete(Point { queue: PRESENTS, serial: present }, false, env);
             self.slots
                 .tracked(&image)
                 .into_iter()
@@ -120,12 +121,6 @@ impl World {
                 );
                 Some(())
             });
-            let presented = Signal {
-                point: Point { queue: PRESENTS, serial: present },
-                position: 0,
-                is_total: false,
-            };
-            batch.waits.push((Source::Signal(presented), 0));
         }
         batch.signals.push(PRESENT);
         let at = batch.at.clone();

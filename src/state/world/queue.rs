@@ -334,7 +334,6 @@ impl World {
             if let Source::Signal(Signal { point: from, position, .. }) = *source
                 && let Some(signaller) = self.queues[usize::from(from.queue)].batch(from.serial)
                 && env.settings.rules
-                && *stages != 0
             {
                 let before = signaller.work_end + Time::from(position) + 2;
                 self.order.add(

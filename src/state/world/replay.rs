@@ -454,9 +454,10 @@ impl Replay<'_, '_> {
         fault: Ownership,
         at: Origin,
     ) {
-        let may_be_optional = resource.device.has_maintenance9
-            || resource.is_exposed.get()
-            || resource.is_opaque.get();
+        let allocation = resource.binding.get().and_then(|it| self.slots.allocation(&it.memory));
+        let is_mapped = resource.is_exposed.get() && allocation.is_some_and(|it| it.was_mapped);
+        let may_be_optional =
+            resource.device.has_maintenance9 || is_mapped || resource.is_opaque.get();
         if !(resource.is_foreign.get()
             || may_be_optional && matches!(fault, Ownership::NotTransferred { .. }))
         {
