@@ -5,6 +5,7 @@
 //! prints a tally, and fails if the auditor is ever the one that is wrong. `-v` lists the differences.
 
 #![allow(dead_code, reason = "the tests use the rest of these modules")]
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each one is a plain Vulkan call")]
 
 #[path = "../tests/audit_streams/model.rs"]
 mod model;

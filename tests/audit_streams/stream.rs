@@ -108,8 +108,8 @@ impl Stream {
                 &DEVICE
             )
         );
-        for family in 0..2 {
-            call!(s, vkGetDeviceQueue(DEVICE, family as u64, 0, &QUEUES[family]));
+        for (family, queue) in QUEUES.iter().enumerate() {
+            call!(s, vkGetDeviceQueue(DEVICE, family as u64, 0, queue));
             let info = vk::CommandPoolCreateInfo::default().queue_family_index(family as u32);
             s.pools[family] = s.create("vkCreateCommandPool", &info);
         }

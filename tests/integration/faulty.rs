@@ -294,7 +294,6 @@ pairs! {
     raw_after_final_layout: RAW.after_transition(),
     raw_input_attachment: RAW.fix("INPUT_ATTACHMENT_READ").after_transition(),
 
-    #[ignore = "the auditor misses this hazard"]
     raw_across_command_buffers: RAW,
     raw_across_submits: RAW,
     semaphore_wait_stage_too_late: RAW,
@@ -306,7 +305,6 @@ pairs! {
     raw_present_before_rendered: RAW.of("back buffer").fix("semaphore").after_transition(),
     present_semaphore_signalled_again: Expected { frame: 3, ..REUSE },
 
-    #[ignore = "the auditor misses a transfer that lacks both halves"]
     ownership_never_transferred: OWNERSHIP,
     ownership_never_acquired: OWNERSHIP,
     ownership_never_released: OWNERSHIP,

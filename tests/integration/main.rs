@@ -28,6 +28,7 @@ mod harness;
 mod inside_view;
 mod install;
 mod launcher;
+mod random_sync;
 mod real_programs;
 mod trimming;
 mod vkconfig;
