@@ -2,13 +2,15 @@
 # The code for Android, Windows and macOS passes the compiler and clippy. Nothing is linked.
 
 use_cross_rust
+# These misfire where `char` is unsigned or thread-locals are emulated.
+differing=(unnecessary_cast missing_const_for_thread_local unwrap_or_default)
 lint() {
     local target=$1
     shift
     say "Linting for $target"
     # Declaring zstd built spares a C compiler for each system.
     cargo clippy --locked --target "$target" "$@" \
-        --config "target.$target.zstd.rustc-link-lib=['zstd']" -- --deny warnings
+        --config "target.$target.zstd.rustc-link-lib=['zstd']" -- --deny warnings "${differing[@]/#/--allow=clippy::}"
 }
 lint armv7-linux-androideabi --no-default-features
 lint x86_64-pc-windows-msvc
