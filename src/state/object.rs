@@ -218,25 +218,42 @@ impl Resource {
     }
 }
 
-/// Every object by id, living or recently dead.
+const PAGE_SIZE: u64 = 16;
+
+type Page = [Option<Arc<Object>>; PAGE_SIZE as usize];
+
+/// Every object by id, living or recently dead. Neighbouring ids share a page: objects tend to be
+/// made, used and forgotten in the order of their ids, and then mostly stay out of cold memory.
 #[derive(Default)]
-pub struct Objects(DashMap<Id, Arc<Object>, FxBuildHasher>);
+pub struct Objects(DashMap<u64, Page, FxBuildHasher>);
+
+fn place_of(id: Id) -> (u64, usize) {
+    (id.0 / PAGE_SIZE, (id.0 % PAGE_SIZE) as usize)
+}
 
 impl Objects {
     #[inline]
     pub fn get(&self, id: Id) -> Option<Arc<Object>> {
-        self.0.get(&id).map(|found| found.clone())
+        let (page, at) = place_of(id);
+        self.0.get(&page)?[at].clone()
     }
 
     /// Returns the object that had its id, which a trimmed capture may create twice.
     pub fn insert(&self, object: Arc<Object>) -> Option<Arc<Object>> {
-        self.0.insert(object.id, object).inspect(|replaced| replaced.is_forgotten.set())
+        let (page, at) = place_of(object.id);
+        self.0.entry(page).or_default()[at]
+            .replace(object)
+            .inspect(|replaced| replaced.is_forgotten.set())
     }
 
     pub fn forget(&self, object: &Object) {
         if !object.is_forgotten.get() {
             object.is_forgotten.set();
-            self.0.remove(&object.id);
+            let (page, at) = place_of(object.id);
+            self.0.remove_if_mut(&page, |_, page| {
+                page[at] = None;
+                page.iter().all(Option::is_none)
+            });
         }
     }
 }
