@@ -49,6 +49,7 @@ impl<'a> Renderer<'a> {
     fn new(gpu: &'a Gpu, fixed: bool) -> Self {
         let shadow_map =
             gpu.image("shadow map", ImageDesc { side: 256, layers: 2, ..ImageDesc::DEPTH });
+        gpu.run(|cmd| transition(cmd, shadow_map, Use::NOTHING, Use::SAMPLED));
         let shadow = Graphics {
             geometry: (vk::ShaderStageFlags::VERTEX, include_str!("shadow.vert")),
             fragment: "void main() {}",
@@ -101,7 +102,7 @@ impl<'a> Renderer<'a> {
     fn draw_cascade(&self, cmd: Cmd, cascade: &Cascade, casters: Buffer) {
         if self.fixed {
             let layer = self.shadow_map.layer(cascade.layer);
-            transition(cmd, layer, Use::SAMPLED.discarded(), Use::DEPTH);
+            transition(cmd, layer, Use::SAMPLED, Use::DEPTH);
         } else {
             // Bug 1: this cascade is about to be cleared, but the barrier discards the other too.
             transition(cmd, self.shadow_map, Use::DEPTH.discarded(), Use::DEPTH);

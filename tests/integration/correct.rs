@@ -1,6 +1,8 @@
 //! Correct programs behave as they do without the layer, give no finding, and replay to the
 //! pixels that they computed.
 
+use vkwitness::finding::Severity;
+
 use crate::harness::{
     CAPTURE, Checked, Folder, GfxReconstruct, Pixels, Program, assert_contains, attempt, installed,
     scenario,
@@ -63,7 +65,7 @@ correct! {
         many_devices, many_threads, command_buffer_changes_threads, wait_on_another_thread,
         stale_bindless_entries, stale_unused_bindings, stale_descriptor_rewritten,
         stale_recording_never_submitted, reused_handle_values, creation_inputs_destroyed_early,
-        written_by_device_address, ring_buffer, store_op_none, undefined_before_each_overwrite,
+        written_by_device_address, ring_buffer, store_op_none,
         transient_attachment, suspended_rendering, streamed_mips, generated_mips, atlas_updates,
         aliased_in_turn, reads_need_no_barrier
 }
@@ -74,6 +76,16 @@ fn behaves(folder: &Folder, options: &[&str], program: &Program) -> Checked {
     assert_eq!(witnessed.outcome.stdout, bare.stdout);
     witnessed.assert_silent();
     Ok(())
+}
+
+#[test]
+fn undefined_before_each_overwrite_is_only_a_note() {
+    attempt(|| {
+        let witnessed = Folder::new().witness(&scenario("undefined_before_each_overwrite"), 0)?;
+        let note = witnessed.only_finding();
+        assert_eq!((&note.rule[..], note.severity), ("undefined-retransition", Severity::Note));
+        Ok(())
+    });
 }
 
 fn behaves_and_replays(name: &str, tracking: &str) -> Checked {

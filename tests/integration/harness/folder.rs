@@ -61,6 +61,15 @@ impl Folder {
         let mut command = program::command(program);
         command.current_dir(&self.0).process_group(0).stdin(stdin);
         command.stdout(outputs[0].try_clone().unwrap()).stderr(outputs[1].try_clone().unwrap());
+        // SAFETY: `signal` is async-signal-safe. A suite run in the background inherits these as ignored.
+        unsafe {
+            command.pre_exec(|| {
+                [libc::SIGINT, libc::SIGHUP, libc::SIGQUIT]
+                    .into_iter()
+                    .for_each(|signal| _ = libc::signal(signal, libc::SIG_DFL));
+                Ok(())
+            });
+        }
         let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Running { child, outputs, command: format!("{command:?}") }
     }
