@@ -11,6 +11,10 @@ pub fn reserve(mut file: &File, size: u64) -> io::Result<()> {
     file.write_all(&vec![0; size as usize])
 }
 
+pub fn can_pin_files_in(_: &std::path::Path) -> bool {
+    false
+}
+
 pub fn zeroed_pages(size: usize) -> Option<MmapMut> {
     MmapMut::map_anon(size).ok()
 }

@@ -29,7 +29,7 @@ use std::path::PathBuf;
 // Files
 pub use family::data_folder;
 pub use family::{check_size_limit, create_private_folder, lock, private_file, write_all_at};
-pub use kernel::reserve;
+pub use kernel::{can_pin_files_in, reserve};
 // Memory
 pub use family::{Pages, page_size, watchable_pages};
 pub use kernel::{Watcher, is_readable, prefault, zeroed_pages};

@@ -22,6 +22,14 @@ pub fn reserve(mut file: &File, size: u64) -> io::Result<()> {
     }
 }
 
+/// Whether a driver can pin the pages of a file in this folder. The kernel refuses that for pages
+/// which it writes back to a disk.
+pub fn can_pin_files_in(folder: &std::path::Path) -> bool {
+    rustix::fs::statfs(folder).is_ok_and(|system| {
+        system.f_type == linux_raw_sys::general::TMPFS_MAGIC as rustix::fs::FsWord
+    })
+}
+
 /// Pages that cost nothing until they are used.
 pub fn zeroed_pages(size: usize) -> Option<MmapMut> {
     let pages = MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?;

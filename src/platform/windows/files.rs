@@ -33,6 +33,10 @@ pub fn reserve(file: &File, size: u64) -> io::Result<()> {
     file.set_len(size)
 }
 
+pub fn can_pin_files_in(_: &std::path::Path) -> bool {
+    false
+}
+
 pub fn data_folder() -> Option<PathBuf> {
     Some(PathBuf::from(std::env::var_os("LOCALAPPDATA")?).join("vkwitness"))
 }

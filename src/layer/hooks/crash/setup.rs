@@ -294,8 +294,15 @@ impl<'a> DeviceRequest<'a> {
             } else {
                 MarkMethod::Fills
             };
-            let outlives_process =
-                route.session.as_ref()?.journal.as_ref()?.marks_path(0).is_some();
+            // Trying is no way to find out: after a refused import, NVIDIA's driver fails the
+            // application's own allocations.
+            let is_software = metadata::properties(route, self.physical).0.device_type
+                == c::PhysicalDeviceType::CPU;
+            let marks = route.session.as_ref()?.journal.as_ref()?.marks_path(0);
+            let outlives_process = marks
+                .as_deref()
+                .and_then(|path| path.parent())
+                .is_some_and(|folder| is_software || crate::platform::can_pin_files_in(folder));
             self.storage = Storage {
                 may_import: outlives_process
                     && is_1_1
