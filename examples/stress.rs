@@ -67,8 +67,20 @@ fn awkward() {
     let instance = unsafe { entry.create_instance(&info, None) }.unwrap();
 
     let gpu = Gpu::new(&[]);
-    let too_much = vk::MemoryAllocateInfo::default().allocation_size(1 << 60);
-    assert!(unsafe { gpu.allocate_memory(&too_much, None) }.is_err());
+    let (format, usage) =
+        (vk::Format::BC1_RGB_UNORM_BLOCK, vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT);
+    let (physical, tiling) = (gpu.instance.best_device(), vk::ImageTiling::OPTIMAL);
+    let refused = unsafe {
+        gpu.instance.raw.get_physical_device_image_format_properties(
+            physical,
+            format,
+            vk::ImageType::TYPE_2D,
+            tiling,
+            usage,
+            Default::default(),
+        )
+    };
+    assert_eq!(refused.err(), Some(vk::Result::ERROR_FORMAT_NOT_SUPPORTED));
     let info = vk::FenceCreateInfo { p_next: (&raw const unknown).cast(), ..Default::default() };
     let fence = gpu.own("never signalled", unsafe { gpu.create_fence(&info, None) });
     assert_eq!(unsafe { gpu.wait_for_fences(&[fence], true, 1000) }, Err(vk::Result::TIMEOUT));

@@ -239,7 +239,13 @@ fn failing_calls_and_unknown_structs_pass_through() {
             "neither recorded nor audited: a chained struct, sType 1000999001",
         );
         let calls = GfxReconstruct::find()?.calls(&folder, CAPTURE)?;
-        assert_eq!(calls.iter().filter(|call| call.1 == "vkAllocateMemory").count(), 3);
+        assert_eq!(
+            calls
+                .iter()
+                .filter(|call| call.1 == "vkGetPhysicalDeviceImageFormatProperties")
+                .count(),
+            1
+        );
         Ok(())
     });
 }
