@@ -17,7 +17,7 @@
  * @typedef {{calls: number, description: string, severity: ?string}} Bar
  * @typedef {{title: string, about: string, tally: [string, string][], warnings: string[],
  *   findings: Finding[], findings_note: ?string, overview: {title: string, bars: Bar[]},
- *   images: Picture[], images_note: ?string, facts: [string, string][]}} Report
+ *   images: Picture[], images_note: ?string, facts: [string, string][]}} ReportData
  * @typedef {Node | string | null | undefined | false} Child
  */
 
@@ -210,7 +210,7 @@ function imageCard({ title, detail, timeline }) {
   return card("", heading, [title, detail], () => [drawTimeline(timeline)], false);
 }
 
-/** @param {Report["overview"]} overview */
+/** @param {ReportData["overview"]} overview */
 function drawOverview({ title, bars }) {
   byId("overview-title").textContent = title;
   const most = Math.max(1, ...bars.map((bar) => bar.calls));
@@ -260,7 +260,7 @@ function listen(cards) {
   byId("theme").addEventListener("click", switchTheme);
 }
 
-/** @param {Report} report */
+/** @param {ReportData} report */
 function draw(report) {
   document.title = `${report.title} · vkwitness`;
   byId("title").textContent = report.title;
