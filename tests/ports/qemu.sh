@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The codec's tests and the library's own, which include the auditor's, pass on 64-bit and 32-bit Arm.
-# Both also audit a capture that was made here, and must find what this machine finds.
+# The 64-bit program also audits a capture that was made here, and must find what this machine finds.
 # shellcheck disable=SC2154
 
 install_packages qemu-user gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf \
@@ -20,6 +20,11 @@ for row in "aarch64-unknown-linux-gnu aarch64-linux-gnu aarch64" \
     say "Testing on $target"
     options=(--locked --target "$target" --config "target.$target.linker='$triple-gcc'"
         --config "target.$target.runner='qemu-$processor -L /usr/$triple'")
+    if [[ $processor == arm ]]; then
+        # Only the layer is 32-bit: the program's SPIR-V disassembler needs 64-bit pointers.
+        cargo test "${options[@]}" --no-default-features --lib --test codec
+        continue
+    fi
     cargo test "${options[@]}" --lib --test codec
     cargo run "${options[@]}" -- audit --format jsonl --fail-on never "$ports/scratch/qemu/demo.gfxr" |
         diff "$ports/scratch/qemu/expected.jsonl" -

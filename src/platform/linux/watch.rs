@@ -50,7 +50,25 @@ impl Watcher {
     /// `explain` hears why writes cannot be tracked.
     pub fn new(track_writes: bool, explain: fn(&io::Error)) -> Self {
         let faults = track_writes.then(|| open_faults().inspect_err(explain).ok()).flatten();
-        Self { faults, pagemap: File::open("/proc/self/pagemap").ok() }
+        let mut watcher = Self { faults, pagemap: File::open("/proc/self/pagemap").ok() };
+        if !watcher.sees_our_writes() {
+            watcher.pagemap = None;
+        }
+        watcher
+    }
+
+    /// An emulator may shift our addresses. Its page map would then call written pages untouched.
+    fn sees_our_writes(&self) -> bool {
+        let page = rustix::param::page_size();
+        let Ok(mut probe) = memmap2::MmapMut::map_anon(page) else { return false };
+        let start = probe.as_ptr() as usize;
+        let is_touched = || {
+            let mut seen = false;
+            self.touched(start..start + page, &mut |_| seen = true).is_ok() && seen
+        };
+        let was_touched = is_touched();
+        std::hint::black_box(&mut probe[..])[0] = 1;
+        !was_touched && is_touched()
     }
 
     /// Starts tracking whole pages, until they are unmapped. False if the kernel cannot.
