@@ -45,8 +45,11 @@ impl Inflater {
     }
 
     fn decompress(&mut self, Payload { stored, size, codec }: Payload) -> Result<&[u8], Cause> {
-        let limited = usize::try_from(size).ok().filter(|_| size <= MAX_BLOCK_SIZE);
-        let size = limited.ok_or(Cause::TooLarge(size))?;
+        // With 32-bit addresses, a buffer rounded up from more than 1 GiB cannot be allocated.
+        if size > MAX_BLOCK_SIZE.min(1 << (usize::BITS - 2)) {
+            return Err(Cause::TooLarge(size));
+        }
+        let size = size as usize;
         if self.buffer.len() < size {
             // Fresh zero pages cost nothing until written, so a false size is cheap.
             self.buffer = vec![0; size.next_power_of_two()];
