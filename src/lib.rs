@@ -13,11 +13,11 @@ mod log;
 pub mod lower;
 #[cfg(feature = "tools")]
 mod mcp;
+pub mod number_list;
 pub mod platform;
 #[cfg(feature = "tools")]
 pub mod query;
 pub mod range;
-pub mod ranges;
 #[cfg(feature = "tools")]
 pub mod report;
 pub mod schema;

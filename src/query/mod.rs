@@ -54,7 +54,7 @@ mod stream;
 mod symbols;
 mod target;
 
-pub use crate::ranges::Ranges;
+pub use crate::number_list::Ranges;
 pub use audit::{Audit, FindingFilter, audit};
 pub use calls::{CallFilter, CallRecord};
 pub use capture::{Capture, Options};

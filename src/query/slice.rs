@@ -1,6 +1,6 @@
 //! Choosing part of a capture by frames or by queue submissions.
 
-use crate::ranges::Ranges;
+use crate::number_list::Ranges;
 
 /// A part of a capture.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

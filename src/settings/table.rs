@@ -14,8 +14,8 @@ use super::{Group, Mark, Preset, Setting};
 use crate::finding::suppress::Suppressions;
 use crate::format::Codec;
 use crate::log::Level;
+use crate::number_list::Ranges;
 use crate::platform::Key;
-use crate::ranges::Ranges;
 use std::path::PathBuf;
 
 macro_rules! settings {

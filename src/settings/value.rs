@@ -3,8 +3,8 @@
 use crate::finding::suppress::Suppressions;
 use crate::format::Codec;
 use crate::log::Level;
+use crate::number_list::Ranges;
 use crate::platform::Key;
-use crate::ranges::Ranges;
 use std::path::PathBuf;
 
 /// How vkconfig and the manual present a type.
