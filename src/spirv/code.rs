@@ -1,13 +1,11 @@
 //! The pass over a module's functions.
 
 use super::types::{Declarations, Shape, storage};
-use super::{Element, EntryPoint};
+use super::{Element, EntryPoint, Instruction, Instructions, literal};
 use crate::range::{self, Span};
 use crate::schema::vk;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const MAGIC: u32 = 0x0723_0203;
-const HEADER_WORDS: usize = 5;
 /// How many calls deep a pointer is followed.
 const MAX_CALL_DEPTH: usize = 64;
 
@@ -116,11 +114,9 @@ fn stage_of(execution_model: u32) -> u32 {
 
 impl Code {
     pub fn read(words: &[u32]) -> Option<Self> {
-        let mut rest = words.get(HEADER_WORDS..).filter(|_| words[0] == MAGIC)?;
-        let mut code = Self::default();
-        while let Some(&first) = rest.first() {
-            let operands = rest.split_off(..(first >> 16) as usize)?.get(1..)?;
-            match first as u16 {
+        let (mut code, mut instructions) = (Self::default(), Instructions::new(words));
+        for Instruction { opcode, operands, .. } in &mut instructions {
+            match opcode {
                 // OpFunction
                 54 => {
                     code.function_positions.insert(*operands.get(1)?, code.functions.len());
@@ -132,15 +128,14 @@ impl Code {
             }
         }
         code.pass_arguments()?;
-        Some(code)
+        instructions.is_finished().then_some(code)
     }
 
     fn declare(&mut self, opcode: u16, operands: &[u32]) -> Option<()> {
         match (opcode, operands) {
             // OpEntryPoint
             (15, &[model, function, ref rest @ ..]) => {
-                let name = rest.iter().flat_map(|word| word.to_le_bytes());
-                let name = name.take_while(|byte| *byte != 0).collect();
+                let name = literal(rest);
                 let entry = EntryPoint { name, stage: stage_of(model), ..EntryPoint::default() };
                 self.entry_points.push((function, entry));
             }

@@ -7,7 +7,10 @@
 //! pass cannot follow has *escaped*, and may be written unless its declaration forbids that.
 
 mod code;
+mod instructions;
 mod types;
+
+pub use instructions::{Instruction, Instructions, literal, words};
 
 use crate::range::{self, Span};
 use code::{Code, Kinds, Root};
@@ -66,8 +69,7 @@ const MAX_ENTRY_POINTS: usize = 256;
 impl Module {
     /// A module that is malformed, or beyond this analysis, has no entry points.
     pub fn analyse(bytes: &[u8]) -> Self {
-        let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes));
-        let Some(code) = Code::read(&words) else { return Self::default() };
+        let Some(code) = Code::read(&words(bytes)) else { return Self::default() };
         let declared = code.entry_points.iter().take(MAX_ENTRY_POINTS);
         let entry_points = declared.map(|(function, entry)| summarise(&code, *function, entry));
         Self { entry_points: entry_points.collect() }

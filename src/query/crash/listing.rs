@@ -6,6 +6,7 @@
 
 use crate::finding::Frame;
 use crate::finding::excerpt::SourceFolders;
+use crate::spirv;
 use rspirv2::core::inst_set::CoreInstSet;
 use rspirv2::dis::{DisContext, DisOptions};
 use rspirv2::inst::InstEncoding;
@@ -14,8 +15,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
-const MAGIC: u32 = 0x0723_0203;
-const HEADER_WORDS: usize = 5;
 const PHYSICAL_STORAGE_BUFFER: u32 = 5349;
 /// Bounds on the search for a twin.
 const FOLDER_DEPTH_LIMIT: usize = 8;
@@ -87,8 +86,7 @@ pub struct Module {
 }
 
 fn string(words: &[u32]) -> String {
-    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|byte| *byte != 0);
-    String::from_utf8_lossy(&Vec::from_iter(bytes)).into()
+    String::from_utf8_lossy(&spirv::literal(words)).into()
 }
 
 /// What is needed of earlier instructions to understand later ones.
@@ -131,23 +129,17 @@ impl Context {
 impl Module {
     /// Reads what precedes any damage. Something that is not SPIR-V has no instructions.
     pub fn read(code: &[u8]) -> Self {
-        let words = Vec::from_iter(code.as_chunks().0.iter().copied().map(u32::from_le_bytes));
-        let (mut module, mut context, mut start) =
-            (Self::default(), Context::default(), HEADER_WORDS);
-        while words.first() == Some(&MAGIC)
-            && let Some(first) = words.get(start)
-            && let Some([_, operands @ ..]) = words.get(start..start + (first >> 16) as usize)
-        {
-            let (opcode, end) = (*first as u16, start + 1 + operands.len());
+        let words = spirv::words(code);
+        let (mut module, mut context) = (Self::default(), Context::default());
+        for spirv::Instruction { opcode, operands, words } in spirv::Instructions::new(&words) {
             let is_debug = module.take_in(&mut context, opcode, operands);
             let candidate = (!is_debug).then(|| context.candidate(opcode, operands)).flatten();
             module.instructions.push(Instruction {
-                words: start..end,
+                words,
                 place: context.place,
                 is_debug,
                 candidate,
             });
-            start = end;
         }
         Self { words, ..module }
     }
@@ -274,8 +266,8 @@ impl Module {
         let words = Vec::from_iter(self.words.iter().copied().map(rspirv2::Word));
         let slice = |range: std::ops::Range<usize>| RawInstSlice::from_words(&words[range]);
         let mut context = DisContext::no_context(DisOptions::simple());
-        if let Some(last) = self.instructions.last() {
-            context.add_context_raw::<CoreInstSet>(slice(HEADER_WORDS..last.words.end));
+        if let Some((first, last)) = self.instructions.first().zip(self.instructions.last()) {
+            context.add_context_raw::<CoreInstSet>(slice(first.words.start..last.words.end));
         }
         let (mut lines, mut place) = (Vec::new(), None);
         for (at, instruction) in self.instructions.iter().enumerate().filter(|it| !it.1.is_debug) {

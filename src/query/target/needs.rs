@@ -8,6 +8,7 @@ use crate::finding::Position;
 use crate::query::registry::{self, CORE_COMMANDS};
 use crate::query::stream::Moment;
 use crate::schema::{COMMANDS, Format, Level, Op, vk};
+use crate::spirv::Instructions;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -483,40 +484,34 @@ impl Needs {
 
     /// Reads the declarations at the top of a SPIR-V module.
     fn shader(&mut self, module: Option<view::ShaderModuleCreateInfo>) {
-        const HEADER_WORDS: usize = 5;
-        const OP_EXECUTION_MODE: u32 = 16;
-        const OP_CAPABILITY: u32 = 17;
-        const OP_DECORATE: u32 = 71;
+        const OP_EXECUTION_MODE: u16 = 16;
+        const OP_CAPABILITY: u16 = 17;
+        const OP_DECORATE: u16 = 71;
         const POINT_MODE: u32 = 10;
         const LOCAL_SIZE: u32 = 17;
         const ISOLINES: u32 = 25;
         const INTERPOLATION_FUNCTION: u32 = 52;
-        let Some(code) = module.map(|module| module.code) else { return };
-        let mut at = HEADER_WORDS;
-        while let Some(first) =
-            code.get(at).filter(|word| word >> 16 != 0 && word & 0xffff != OP_DECORATE)
-        {
-            let operands = [1, 2, 3, 4, 5].map(|offset| code.get(at + offset).unwrap_or(0));
-            match (first & 0xffff, operands) {
-                (OP_EXECUTION_MODE, [_, LOCAL_SIZE, x, y, z]) => {
+        let words = Vec::from_iter(module.iter().flat_map(|module| module.code));
+        for it in Instructions::new(&words).take_while(|it| it.opcode != OP_DECORATE) {
+            match (it.opcode, it.operands) {
+                (OP_EXECUTION_MODE, &[_, LOCAL_SIZE, x, y, z]) => {
                     self.limits("maxComputeWorkGroupSize", [x, y, z]);
                     self.limit(
                         "maxComputeWorkGroupInvocations",
                         x.saturating_mul(y).saturating_mul(z),
                     );
                 }
-                (OP_EXECUTION_MODE, [_, POINT_MODE, ..]) => {
+                (OP_EXECUTION_MODE, &[_, POINT_MODE, ..]) => {
                     self.portable("tessellationPointMode", true)
                 }
-                (OP_EXECUTION_MODE, [_, ISOLINES, ..]) => {
+                (OP_EXECUTION_MODE, &[_, ISOLINES, ..]) => {
                     self.portable("tessellationIsolines", true)
                 }
-                (OP_CAPABILITY, [INTERPOLATION_FUNCTION, ..]) => {
+                (OP_CAPABILITY, &[INTERPOLATION_FUNCTION, ..]) => {
                     self.portable("shaderSampleRateInterpolationFunctions", true);
                 }
                 _ => {}
             }
-            at += (first >> 16) as usize;
         }
     }
 }
