@@ -45,8 +45,7 @@ impl Inflater {
     }
 
     fn decompress(&mut self, Payload { stored, size, codec }: Payload) -> Result<&[u8], Cause> {
-        // With 32-bit addresses, a buffer rounded up from more than 1 GiB cannot be allocated.
-        if size > MAX_BLOCK_SIZE.min(1 << (usize::BITS - 2)) {
+        if size > MAX_BLOCK_SIZE {
             return Err(Cause::TooLarge(size));
         }
         let size = size as usize;

@@ -17,8 +17,9 @@ const MAGIC: [u8; 4] = *b"GFXR";
 const CODEC_OPTION: u32 = 1;
 /// A block's size and type.
 pub const BLOCK_HEADER_SIZE: usize = 12;
-/// The most that one block may hold, stored or decompressed.
-pub const MAX_BLOCK_SIZE: u64 = 4 << 30;
+/// The most that one block may hold, stored or decompressed. Buffers are rounded up to a power of
+/// two, and with 32-bit addresses none can have 2 GiB.
+pub const MAX_BLOCK_SIZE: u64 = if usize::BITS < 64 { 1 << 30 } else { 4 << 30 };
 
 /// The `type` of a block.
 struct BlockType;
@@ -54,7 +55,7 @@ pub enum Cause {
     /// Everything before the offset is sound.
     #[error("the file ends inside a block")]
     Truncated,
-    #[error("a block of {0} bytes is over the limit of 4 GiB")]
+    #[error("a block of {0} bytes is over the limit of {limit} GiB", limit = MAX_BLOCK_SIZE >> 30)]
     TooLarge(u64),
     #[error("a block is too short for its type")]
     ShortBlock,

@@ -131,13 +131,7 @@ impl Memory {
 
     fn fields(&mut self, fields: &'static [Field], owner: &Value, base: Place) {
         for field in fields {
-            let live = match field.shape {
-                Shape::Select(selector) => {
-                    let selector = owner.get(fields[usize::from(selector)].name);
-                    field.case(selector.scalar().unwrap() as u32).unwrap_or(field)
-                }
-                _ => field,
-            };
+            let live = live_case(fields, field, owner);
             self.field(live, owner.get(field.name), base.plus(live.offset as usize));
         }
     }
@@ -216,6 +210,13 @@ impl Memory {
             offset += count as usize * STRIDE;
         }
     }
+}
+
+/// The case that `owner` selects of a union, or any other field as it is.
+pub fn live_case(fields: &[Field], field: &'static Field, owner: &Value) -> &'static Field {
+    let Shape::Select(selector) = field.shape else { return field };
+    let selector = owner.get(fields[usize::from(selector)].name);
+    field.case(selector.scalar().unwrap() as u32).unwrap_or(field)
 }
 
 /// How many elements a pointer's value has.

@@ -1,12 +1,32 @@
 //! Value -> C memory -> encoder -> decoder gives the value back.
 
-use crate::memory::{Memory, length};
+use crate::memory::{Memory, length, live_case};
 use crate::random::{Generator, is_ignored};
-use vkwitness::codec::encode::{ImageShape, Outputs};
+use vkwitness::codec::encode::{ImageShape, Outputs, native_size};
 use vkwitness::codec::{Reader, Value, view};
-use vkwitness::schema::{self, COMMANDS, Field, Guard, Op, STRUCTS, StructId};
+use vkwitness::schema::{self, COMMANDS, Field, Guard, Op, STRUCTS, StructId, Type};
 
 const SEEDS: u64 = 12;
+
+/// Cuts sizes, addresses and dispatchable handles to what this machine's pointers hold.
+fn narrow(value: &mut Value, ty: Option<Type>) {
+    match value {
+        Value::Scalar(bits) if ty.is_some_and(|ty| Some(native_size(ty)) < ty.wire_size()) => {
+            *bits = *bits as usize as u64
+        }
+        Value::Array(elements) => elements.iter_mut().for_each(|it| narrow(it, ty)),
+        Value::Struct(name, members) => {
+            let parameters = schema::command_by_name(name).map(|command| command.parameters);
+            let fields = parameters.or(schema::struct_by_name(name).map(|id| id.get().fields));
+            let owner = Value::Struct(name, members.clone());
+            let fields = fields.unwrap_or_default();
+            for (field, member) in fields.iter().zip(members) {
+                narrow(&mut member.1, Some(live_case(fields, field, &owner).ty));
+            }
+        }
+        _ => {}
+    }
+}
 
 /// Makes null each pointer that Vulkan ignores, as the encoder should.
 fn drop_ignored(value: &mut Value, dynamic_states: &[Value]) {
@@ -38,6 +58,7 @@ fn every_struct_survives() {
     for (definition, id) in STRUCTS.iter().zip(0..) {
         for seed in 0..SEEDS {
             let mut value = Generator::new(u64::from(id) * SEEDS + seed).structure(definition);
+            narrow(&mut value, None);
             let bytes = memory.encode_struct(definition, &value);
             let mut reader = Reader::new(&bytes);
             drop_ignored(&mut value, &[]);
@@ -55,6 +76,7 @@ fn every_command_survives() {
     for command in &COMMANDS {
         for seed in 0..SEEDS {
             let mut call = Generator::new(u64::from(command.position) * SEEDS + seed).call(command);
+            narrow(&mut call, None);
             let payload = memory.encode_call(command, &call, Outputs::Filled);
             drop_ignored(&mut call, &[]);
             assert_eq!(Value::of_call(command, &payload), Ok(call), "seed {seed}");
@@ -86,6 +108,7 @@ fn sample_captures_encode_to_the_values_that_they_decode_to() {
         for (command, payload) in crate::files::calls(&path) {
             let context = format!("{} in {}", command.name, path.display());
             let mut call = Value::of_call(command, &payload).expect(&context);
+            narrow(&mut call, None);
             if command.op == Op::CreateImage {
                 let created: view::CreateImage = view::decode(&payload).unwrap();
                 let info = created.create_info.unwrap();
