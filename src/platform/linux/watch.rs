@@ -52,6 +52,7 @@ impl Watcher {
         let faults = track_writes.then(|| open_faults().inspect_err(explain).ok()).flatten();
         let mut watcher = Self { faults, pagemap: File::open("/proc/self/pagemap").ok() };
         if !watcher.sees_our_writes() {
+            explain(&io::Error::other("the page map does not show which pages were touched"));
             watcher.pagemap = None;
         }
         watcher
@@ -60,7 +61,7 @@ impl Watcher {
     /// An emulator may shift our addresses. Its page map would then call written pages untouched.
     fn sees_our_writes(&self) -> bool {
         let page = rustix::param::page_size();
-        let Ok(mut probe) = memmap2::MmapMut::map_anon(page) else { return false };
+        let Some(mut probe) = super::zeroed_pages(page) else { return false };
         let start = probe.as_ptr() as usize;
         let is_touched = || {
             let mut seen = false;
