@@ -1,10 +1,11 @@
-//! Correct programs that run long, or end at a bad moment.
+//! Programs that run long, do the unusual, or end at a bad moment.
 //!
 //! ```text
 //! stress frames N         N frames that each create, upload, copy, check and destroy
 //! stress instances N      one such frame in each of N instances
 //! stress threads N        one in each of N threads, eight at a time
 //! stress awkward          calls that fail, and structs and versions that the layer does not know
+//! stress boundaries       eight frames that end in every way, then a leaked fence
 //! stress die HOW MICROS   four threads record until the process ends by kill, segv, abort, _exit
 //!                         or exit; the file `progress` then holds how many calls each had finished
 //! ```
@@ -17,7 +18,7 @@ mod support;
 use ash::vk;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::{fs, thread, time::Duration};
-use support::{Gpu, Use};
+use support::{Batch, Cmd, Gpu, Need, Screen, Use};
 
 const THREADS: usize = 4;
 
@@ -88,6 +89,40 @@ fn awkward() {
     unsafe { instance.destroy_instance(None) };
 }
 
+fn boundaries() {
+    let gpu = &Gpu::new(&[Need::FrameBoundary]);
+    let (screen, queue) = (Screen::new(gpu, 32), *gpu.queue.lock().unwrap());
+    screen.blank_frame();
+
+    let end = vk::FrameBoundaryFlagsEXT::FRAME_END;
+    for flags in [Default::default(), end] {
+        let mut boundary = vk::FrameBoundaryEXT::default().flags(flags);
+        let batch = vk::SubmitInfo::default().push_next(&mut boundary);
+        unsafe { gpu.queue_submit(queue, &[batch], vk::Fence::null()) }.unwrap();
+    }
+    let mut boundary = vk::FrameBoundaryEXT::default().flags(end);
+    let batch = vk::SubmitInfo2::default().push_next(&mut boundary);
+    unsafe { gpu.queue_submit2(queue, &[batch, batch], vk::Fence::null()) }.unwrap();
+
+    let insert = |cmd: Cmd, name| {
+        let label = vk::DebugUtilsLabelEXT::default().label_name(name);
+        unsafe { gpu.debug.cmd_insert_debug_utils_label(cmd.handle, &label) };
+    };
+    let [first, second] = [(); 2]
+        .map(|()| gpu.record(|cmd| insert(cmd, c"eye 1 vr-marker,frame_end,type,application")));
+    gpu.wait(gpu.submit(first));
+    gpu.legacy_submit(Batch::of(&[first, second]));
+    gpu.wait_queue_idle();
+    let handles = [[first.handle], [second.handle]];
+    let batches = handles.each_ref().map(|it| vk::SubmitInfo::default().command_buffers(it));
+    unsafe { gpu.queue_submit(queue, &batches, vk::Fence::null()) }.unwrap();
+    gpu.wait_queue_idle();
+    gpu.wait(gpu.submit(first.record(|cmd| insert(cmd, c"vr-marker,frame_begin"))));
+
+    screen.blank_frame();
+    gpu.disown(gpu.fence("leaked"));
+}
+
 fn die(how: &str, after: Duration) {
     // These deaths are no reason for a core file.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
@@ -149,6 +184,7 @@ fn main() {
             });
         }
         ["awkward"] => awkward(),
+        ["boundaries"] => boundaries(),
         ["die", how, micros] => die(how, Duration::from_micros(number(micros).into())),
         _ => panic!("see the top of stress.rs for the arguments"),
     }

@@ -212,13 +212,14 @@ impl Auditor {
         self.log.lock().fingerprint(occurrence).into()
     }
 
-    pub fn coverage(&self) -> Coverage {
+    /// `frames` is how many have ended, which only the stream's owner knows.
+    pub fn coverage(&self, frames: u64) -> Coverage {
         let world = self.world.lock();
         let mut unchecked = world.unchecked;
         unchecked.add_all(&self.log.lock().unchecked);
         let unchecked = unchecked.counts().map(|(reason, count)| (reason.into(), count)).collect();
         Coverage {
-            frames: world.frames,
+            frames,
             submits: world.stamp.submits.saturating_sub(world.first_submit),
             unchecked,
         }

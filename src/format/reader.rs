@@ -36,6 +36,8 @@ pub struct Entry<'a> {
     pub offset: u64,
     /// A frame's closing call and marker belong to it.
     pub frame: u64,
+    /// True for one block of each frame that has ended.
+    pub ends_frame: bool,
     pub block: Block<'a>,
     /// For a call whose id is Vulkan's.
     pub command: Option<&'static Command>,
@@ -110,16 +112,18 @@ impl CaptureReader {
         self.start = end;
         let cursor = &mut self.cursor;
         (cursor.offset, cursor.index) = (offset + size as u64, index + 1);
-        let mut entry = Entry { index, offset, frame: cursor.frame, block, command: None };
+        let frame = cursor.frame;
+        let mut entry = Entry { index, offset, frame, ends_frame: false, block, command: None };
         match block {
             Block::Call { wire_id, .. } => {
                 entry.command = schema::command_by_wire_id(wire_id);
                 if !cursor.has_markers && entry.command.is_some_and(Command::ends_frame) {
-                    cursor.frame = cursor.frame.saturating_add(1);
+                    (entry.ends_frame, cursor.frame) = (true, frame.saturating_add(1));
                 }
             }
             Block::Frame(marker) if marker.is_end => {
-                entry.frame = marker.frame;
+                // The first marker may follow a present that was counted.
+                (entry.frame, entry.ends_frame) = (marker.frame, marker.frame >= frame);
                 (cursor.frame, cursor.has_markers) = (marker.frame.saturating_add(1), true);
             }
             Block::State(marker) => (entry.frame, cursor.frame) = (marker.frame, marker.frame),
@@ -138,9 +142,10 @@ impl CaptureReader {
             _ => return Err(Cause::Truncated),
         }
         let (body_size, block_type) = (take_u64(&mut header)?, take_u32(&mut header)?);
-        let size = usize::try_from(body_size.saturating_add(BLOCK_HEADER_SIZE as u64)).ok();
-        let size =
-            size.filter(|_| body_size <= MAX_BLOCK_SIZE).ok_or(Cause::TooLarge(body_size))?;
+        if body_size > MAX_BLOCK_SIZE {
+            return Err(Cause::TooLarge(body_size));
+        }
+        let size = BLOCK_HEADER_SIZE + body_size as usize;
         let is_whole = if size > 2 * READ_AHEAD && self.is_unwanted_bulk(block_type)? {
             let end = self.file.seek(SeekFrom::Start(self.cursor.offset + size as u64))?;
             self.buffer.truncate(self.start + size);

@@ -8,7 +8,7 @@ pub const CALL_HEADER_SIZE: usize = BLOCK_HEADER_SIZE + 12;
 /// What precedes a fill's data: block header, kind, thread, memory, offset and size.
 pub const FILL_HEADER_SIZE: usize = BLOCK_HEADER_SIZE + 36;
 
-/// Version 0.0, in which frames end at presents: old readers warn at each of 0.1's frame markers.
+/// Version 0.0, in which frame markers are optional: old readers warn at each.
 pub fn file_header(out: &mut Vec<u8>, codec: Codec) {
     out.extend_from_slice(&MAGIC);
     for word in [0, 0, 1, CODEC_OPTION, codec as u32] {
@@ -52,6 +52,12 @@ pub fn meta_before(out: &mut Vec<u8>, kind: MetaKind, thread: u64, fields: &[u8]
 pub fn state_marker(out: &mut Vec<u8>, Marker { is_end, frame }: Marker) {
     let kind = 1 + u32::from(is_end);
     out.extend_from_slice(&header::<24>(BlockType::STATE_MARKER, kind, &[frame], 0));
+}
+
+/// Follows the last call of a frame.
+pub fn frame_marker(out: &mut Vec<u8>, frame: u64) {
+    const END: u32 = 2;
+    out.extend_from_slice(&header::<24>(BlockType::FRAME_MARKER, END, &[frame], 0));
 }
 
 /// A JSON annotation.

@@ -7,6 +7,7 @@
 //! | `intercept` | the path of every call: record, call down, record |
 //! | `recorder`, `lookup` | encoding a call, and its handles |
 //! | `pen` | handing an encoded call to the auditor and the capture |
+//! | `frames` | which calls end a frame |
 //! | `hooks` | what particular commands need besides |
 //! | `own` | Vulkan calls of the layer's own |
 //! | `session`, `reporter` | one recording, from the first instance to the last |
@@ -18,6 +19,7 @@
 #[cfg(target_os = "android")]
 mod android;
 mod arguments;
+mod frames;
 mod hooks;
 mod intercept;
 mod loader;

@@ -27,6 +27,8 @@ pub struct Pen {
     context: audit::Context,
     /// Findings that the application's messengers have yet to get.
     pub news: Vec<Finding>,
+    /// The call that this thread is in has ended a frame.
+    pub has_ended_frame: bool,
 }
 
 impl Pen {
@@ -39,6 +41,7 @@ impl Pen {
             tap: session.trimmer.clone().map(Tap::new),
             context: audit::Context::default(),
             news: Vec::new(),
+            has_ended_frame: false,
         }
     }
 
@@ -265,9 +268,17 @@ impl<'a> Ordered<'a> {
 
     pub fn write(&mut self, kind: Kind, command: &'static Command, payload: &[u8], stack: StackId) {
         self.pen.write_call(&mut self.sequence.order, kind, command, payload, stack);
-        if command.ends_frame() {
-            self.session.frame.fetch_add(1, Relaxed);
+        let ended = self.sequence.frame_ends.count(command, payload, &self.session.handles);
+        (0..ended.unwrap_or(0)).for_each(|_| self.end_frame());
+    }
+
+    fn end_frame(&mut self) {
+        let frame = self.session.frame.fetch_add(1, Relaxed);
+        if self.sequence.frame_ends.are_marked {
+            self.pen.write_block(&mut self.sequence.order, |it| write::frame_marker(it, frame));
         }
+        self.session.trimmer.iter().for_each(|trimmer| trimmer.end_frame());
+        self.pen.has_ended_frame = true;
     }
 
     /// `fields` are those after the thread.

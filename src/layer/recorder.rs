@@ -1,11 +1,11 @@
 //! One thread's part in a session: it encodes each call, has it audited, and appends it to its ring.
 
 use super::arguments::Invocation;
-use super::hooks;
 use super::lookup::{Lookup, Note};
 use super::pen::{Ordered, Pen};
 use super::route::Route;
 use super::session::Session;
+use super::{frames, hooks};
 use crate::capture::Kind;
 use crate::capture::stack::{self, Registers, Unwinder};
 use crate::codec::encode::{Encoder, Outputs};
@@ -78,6 +78,10 @@ impl Recorder {
         std::mem::take(&mut self.pen.news)
     }
 
+    pub fn take_frame_end(&mut self) -> bool {
+        std::mem::take(&mut self.pen.has_ended_frame)
+    }
+
     /// Records a `vkCmd*` call, and says whether it led to a finding.
     #[inline(always)]
     pub unsafe fn record_command(&mut self, call: Invocation, here: Registers) -> bool {
@@ -105,7 +109,10 @@ impl Recorder {
                 unsafe { hooks::crash::write_mark(call, mark) };
             }
             // Records of two threads are in order only if one of them is numbered.
-            if changes_thread || call.op() == Op::CmdExecuteCommands {
+            if changes_thread
+                || call.op() == Op::CmdExecuteCommands
+                || frames::is_end_label(call.command, payload)
+            {
                 let mut ordered = Ordered::lock(session, pen, call.route);
                 ordered.audit_enter(call.command, payload, stack);
                 ordered.write(Kind::Call, call.command, payload, stack);

@@ -102,17 +102,20 @@ impl Reporter {
     }
 
     /// Brings the counts on disk up to date.
-    pub fn update(&self, auditor: &Auditor) {
+    pub fn update(&self, auditor: &Auditor, frames: u64) {
         self.with_file(|file| match auditor.findings() {
             findings if findings.is_empty() => Ok(()),
             findings => file.rewrite(&findings),
         });
-        self.write_receipt(Receipt { coverage: self.coverage(auditor), ..Receipt::default() });
+        self.write_receipt(Receipt {
+            coverage: self.coverage(auditor, frames),
+            ..Receipt::default()
+        });
     }
 
     /// The capture must be complete by now.
-    pub fn finish(&self, auditor: &Auditor) {
-        let (mut findings, coverage) = (auditor.findings(), self.coverage(auditor));
+    pub fn finish(&self, auditor: &Auditor, frames: u64) {
+        let (mut findings, coverage) = (auditor.findings(), self.coverage(auditor, frames));
         let later = self.later_captures.lock().clone();
         let mut captures = self.capture.iter().chain(&later);
         if let Err(error) = captures.try_for_each(|it| findings_file::settle(&mut findings, it)) {
@@ -127,8 +130,8 @@ impl Reporter {
         *self.file.lock() = None;
     }
 
-    fn coverage(&self, auditor: &Auditor) -> crate::finding::Coverage {
-        let mut coverage = auditor.coverage();
+    fn coverage(&self, auditor: &Auditor, frames: u64) -> crate::finding::Coverage {
+        let mut coverage = auditor.coverage(frames);
         if self.audit_stopped.load(Relaxed) {
             coverage
                 .unchecked

@@ -59,6 +59,7 @@ pub struct Sequence {
     pub fills: Option<Producer>,
     pub stacks: FxHashMap<Vec<Frame>, StackId>,
     pub unrecorded: Vec<String>,
+    pub frame_ends: super::frames::FrameEnds,
     /// The value that each timeline semaphore had when it was last polled.
     pub polled: FxHashMap<u64, u64>,
     #[cfg(target_os = "android")]
@@ -149,7 +150,7 @@ impl Current {
         self.session.trimmer.iter().for_each(|trimmer| trimmer.finish());
         self.session.stream.iter().for_each(Stream::finish);
         self.session.journal.iter().for_each(Journal::finish);
-        self.session.reporter.finish(&self.session.auditor);
+        self.session.reporter.finish(&self.session.auditor, self.session.ended_frames());
     }
 }
 
@@ -233,6 +234,7 @@ impl Session {
                 stacks,
                 unrecorded,
                 polled,
+                frame_ends: Default::default(),
                 #[cfg(target_os = "android")]
                 hardware_buffers: Default::default(),
             })),
@@ -240,6 +242,10 @@ impl Session {
             recording: AtomicBool::new(true),
             ended: AtomicBool::new(false),
         })
+    }
+
+    fn ended_frames(&self) -> u64 {
+        self.frame.load(Relaxed) - 1
     }
 
     fn keep_house(&self) {
@@ -252,7 +258,7 @@ impl Session {
                 self.sequence.try_lock().map(|mut sequence| sequence.memory.refresh_small())
             });
             if period == PERIODS_PER_REPORT && (self.stream.is_none() || self.trimmer.is_some()) {
-                self.guard(|| self.reporter.update(&self.auditor));
+                self.guard(|| self.reporter.update(&self.auditor, self.ended_frames()));
             }
         }
     }

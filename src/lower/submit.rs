@@ -3,7 +3,7 @@
 use super::scope::{ALL_COMMANDS, Stages};
 use crate::codec::view::{self, Chain, List, decode};
 use crate::codec::{Id, Result};
-use crate::schema::Op;
+use crate::schema::{Op, vk};
 use smallvec::SmallVec;
 
 /// A wait on a semaphore, or a signal.
@@ -21,6 +21,13 @@ pub struct Batch {
     pub waits: SmallVec<[SemaphoreUse; 2]>,
     pub command_buffers: SmallVec<[Id; 4]>,
     pub signals: SmallVec<[SemaphoreUse; 2]>,
+    /// By VK_EXT_frame_boundary.
+    pub ends_frame: bool,
+}
+
+fn ends_frame(next: Chain) -> bool {
+    let boundary = next.find::<view::FrameBoundaryEXT>();
+    boundary.is_some_and(|it| it.flags & vk::FRAME_BOUNDARY_FRAME_END_BIT_EXT != 0)
 }
 
 impl Batch {
@@ -45,6 +52,7 @@ impl Batch {
             waits: uses(waits, wait_values, wait_stages),
             command_buffers: SmallVec::new(),
             signals: uses(signals, signal_values, List::default()),
+            ends_frame: ends_frame(next),
         }
     }
 }
@@ -66,6 +74,7 @@ pub fn batches(op: Op, payload: &[u8], mut found: impl FnMut(Batch)) -> Result<I
                     waits: uses(it.wait_semaphore_infos),
                     command_buffers: it.command_buffer_infos.map(|it| it.command_buffer).collect(),
                     signals: uses(it.signal_semaphore_infos),
+                    ends_frame: ends_frame(it.next),
                 });
             }
             call.fence

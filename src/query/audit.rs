@@ -38,19 +38,27 @@ pub(super) struct Feed {
     unknown_calls: u64,
     /// What the run had found before a trimmed capture starts.
     earlier: Vec<Finding>,
+    frames: u64,
 }
 
 impl Default for Feed {
     fn default() -> Self {
         let auditor = Auditor::new(Options { rules: true, memory_effects: false });
-        Self { auditor, context: Context::default(), unknown_calls: 0, earlier: Vec::new() }
+        Self {
+            auditor,
+            context: Context::default(),
+            unknown_calls: 0,
+            earlier: Vec::new(),
+            frames: 0,
+        }
     }
 }
 
 impl Feed {
     #[inline]
     pub fn block(&mut self, item: &Item) -> std::result::Result<(), Cause> {
-        let Self { auditor, context, unknown_calls, earlier } = self;
+        let Self { auditor, context, unknown_calls, earlier, frames } = self;
+        *frames += u64::from(item.ends_frame());
         context.effects.findings.clear();
         context.effects.finished.clear();
         context.effects.history.clear();
@@ -75,7 +83,7 @@ impl Feed {
     }
 
     pub fn finish(self, flaws: Vec<Flaw>) -> Audit {
-        let mut coverage = self.auditor.coverage();
+        let mut coverage = self.auditor.coverage(self.frames);
         if self.unknown_calls > 0 {
             let reason = "calls with a command or struct that this release does not know";
             coverage.unchecked.insert(reason.into(), self.unknown_calls);

@@ -126,6 +126,9 @@ impl Survey {
 
     #[inline]
     pub fn block(&mut self, item: &Item) {
+        if item.ends_frame() {
+            self.last_ended_frame = item.entry.frame;
+        }
         let info = &mut self.info;
         match item.entry.block {
             Block::Call { thread, .. } => {
@@ -136,12 +139,8 @@ impl Survey {
                 if !item.counts.in_snapshot {
                     self.threads.insert(thread as u32);
                     info.submits += u64::from(stream::is_submit(call.command));
-                    if call.command.ends_frame() {
-                        self.last_ended_frame = item.entry.frame;
-                    }
                 }
             }
-            Block::Frame(marker) if marker.is_end => self.last_ended_frame = marker.frame,
             Block::State(marker) => {
                 (info.first_frame, info.last_frame) = (marker.frame, marker.frame)
             }

@@ -70,6 +70,11 @@ pub(super) struct Item<'a> {
 }
 
 impl Item<'_> {
+    /// Whether it is the last block of one of the application's frames.
+    pub fn ends_frame(&self) -> bool {
+        self.entry.ends_frame && !self.counts.in_snapshot
+    }
+
     pub fn moment(&self, call: &Call) -> Moment {
         let Entry { index, frame, .. } = self.entry;
         let (command, stack) = (call.command.position, call.stack);

@@ -112,7 +112,7 @@ impl Struct {
 }
 
 impl Command {
-    /// Whether it is the last call of a frame in a stream without frame markers.
+    /// Whether it ends a frame, whatever its arguments. A submit may end one too.
     pub fn ends_frame(&self) -> bool {
         matches!(self.op, Op::QueuePresentKHR | Op::FrameBoundaryANDROID)
     }

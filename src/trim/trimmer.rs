@@ -74,7 +74,6 @@ impl State {
     }
 
     pub(super) fn observe(&mut self, call: Call) {
-        self.schedule.frame += u64::from(call.command.ends_frame());
         self.schedule.submit +=
             u64::from(matches!(call.command.op, Op::QueueSubmit | Op::QueueSubmit2));
         if let Err(error) = self.ledger.observe(call)
@@ -165,6 +164,10 @@ impl Trimmer {
     pub fn devices(&self) -> Vec<(Id, Vec<Queue>)> {
         let ledger = &self.state().ledger;
         ledger.devices().into_iter().map(|id| (id, ledger.queues(id).collect())).collect()
+    }
+
+    pub fn end_frame(&self) {
+        self.state().schedule.frame += 1;
     }
 
     /// Closes a range that ends here, and says what else is due.

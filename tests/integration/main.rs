@@ -24,6 +24,7 @@ mod doctor;
 mod endings;
 mod errors;
 mod faulty;
+mod frames;
 mod harness;
 mod inside_view;
 mod install;

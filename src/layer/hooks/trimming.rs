@@ -6,6 +6,7 @@ use crate::format::annotation::Annotation;
 use crate::layer::arguments::Invocation;
 use crate::layer::lookup::Lookup;
 use crate::layer::pen::Ordered;
+use crate::layer::recorder::Recorder;
 use crate::layer::route::{self, Route};
 use crate::layer::session::{self, Sequence, Session};
 use crate::layer::{intercept, own};
@@ -63,12 +64,7 @@ pub fn before(call: Invocation, lookup: &Lookup, ordered: &Ordered) {
 pub unsafe fn after_return(call: Invocation) {
     let Some(session) = call.route.live_session() else { return };
     let Some(trimmer) = &session.trimmer else { return };
-    let ended = match call.op() {
-        Op::QueueSubmit | Op::QueueSubmit2 => Unit::Submits,
-        _ if call.command.ends_frame() => Unit::Frames,
-        _ => return,
-    };
-    session.while_recording(|| match trimmer.pass(ended) {
+    let pass = |ended| match trimmer.pass(ended) {
         Next::Nothing => {}
         // SAFETY: the module's contract.
         Next::Snapshot => unsafe { snapshot(call.route, session, trimmer, ended) },
@@ -76,7 +72,13 @@ pub unsafe fn after_return(call: Invocation) {
             log!(Info, "ending the program, as quit_after_capture_frames asks");
             session::end_process();
         }
-    });
+    };
+    if matches!(call.op(), Op::QueueSubmit | Op::QueueSubmit2) {
+        session.while_recording(|| pass(Unit::Submits));
+    }
+    if intercept::with_recorder(call.route, Recorder::take_frame_end) == Some(true) {
+        session.while_recording(|| pass(Unit::Frames));
+    }
 }
 
 unsafe fn route_of(device: Id, handles: &FxHashMap<Id, u64>) -> Option<Arc<Route>> {

@@ -147,7 +147,6 @@ pub struct World {
     /// How many submits came before a trimmed capture.
     pub first_submit: u64,
     pub stamp: Stamp,
-    pub frames: u64,
     pub unchecked: Tally,
     pub output: Output,
 }
@@ -170,7 +169,6 @@ impl Default for World {
             is_in_snapshot: false,
             first_submit: 0,
             stamp: Stamp::default(),
-            frames: 0,
             unchecked: Tally::default(),
             output: Output::default(),
         };
@@ -196,7 +194,6 @@ impl World {
         env: &mut Env,
     ) -> Result<()> {
         self.stamp.sequence += 1;
-        self.frames += u64::from(command.ends_frame());
         let named = |env: &mut Env| Ok(env.peek(lower::second_parameter(payload)?).cloned());
         let dispatcher = |env: &mut Env| Ok(env.peek(lower::first_handle(payload)?).cloned());
         match command.op {
