@@ -1,9 +1,10 @@
-//! A test layer that gives lavapipe two traits of real GPUs, for use beneath vkwitness:
+//! A test layer that gives lavapipe three traits of real GPUs, for use beneath vkwitness:
 //!
 //! - memory type 1, host-visible but not coherent;
-//! - queue family 1, for transfers.
+//! - queue family 1, for transfers;
+//! - semaphores that may be created for export, though nothing exports them.
 //!
-//! Both are the driver's only memory type and queue under another name. So programs must flush and
+//! The first two are the driver's only memory type and queue under another name. So programs must flush and
 //! transfer ownership by the rules, but nothing goes wrong when they don't. It serves one instance
 //! and one device at a time.
 
@@ -120,6 +121,22 @@ unsafe extern "system" fn create_command_pool(
     }
 }
 
+unsafe extern "system" fn create_semaphore(
+    device: vk::Device,
+    info: &vk::SemaphoreCreateInfo,
+    allocator: *const vk::AllocationCallbacks,
+    semaphore: *mut vk::Semaphore,
+) -> vk::Result {
+    unsafe {
+        let export = info.p_next.cast::<vk::ExportSemaphoreCreateInfo>().as_ref();
+        let export =
+            export.filter(|it| it.s_type == vk::StructureType::EXPORT_SEMAPHORE_CREATE_INFO);
+        let info =
+            vk::SemaphoreCreateInfo { p_next: export.map_or(info.p_next, |it| it.p_next), ..*info };
+        (next_device().fp_v1_0().create_semaphore)(device, &info, allocator, semaphore)
+    }
+}
+
 unsafe extern "system" fn get_queue(_: vk::Device, family: u32, _: u32, queue: &mut vk::Queue) {
     *queue = match family {
         0 => unsafe { next_device().get_device_queue(0, 0) },
@@ -150,6 +167,7 @@ fn intercepted(name: &[u8]) -> Option<*const ()> {
         b"vkGetImageMemoryRequirements" => image_requirements as _,
         b"vkAllocateMemory" => allocate_memory as _,
         b"vkCreateCommandPool" => create_command_pool as _,
+        b"vkCreateSemaphore" => create_semaphore as _,
         b"vkGetDeviceQueue" => get_queue as _,
         b"vkQueueSubmit2" => submit2 as _,
         _ => return None,

@@ -68,6 +68,8 @@ pub struct Effects {
     /// Work that the application has now seen complete. One call may start and finish the same work,
     /// so take `started` in first.
     pub finished: Vec<Work>,
+    /// A submit that waits for no later one signals something that can be watched outside Vulkan.
+    pub signals_outside: bool,
     /// See [`Auditor::keep_history`].
     pub history: Vec<Moment>,
     /// The findings that the last faulty call led to or repeated; see [`Auditor::fingerprint`].
@@ -284,6 +286,7 @@ impl Auditor {
         effects.started.append(&mut output.started);
         effects.finished.append(&mut output.finished);
         effects.history.append(&mut output.history);
+        effects.signals_outside |= std::mem::take(&mut output.signals_outside);
         if !context.faults.is_empty() {
             self.report(context, stamp);
         }

@@ -129,6 +129,11 @@ impl Pen {
         self.producer.iter_mut().for_each(|producer| producer.follow(Kind::Amendment, 0, &[], end));
     }
 
+    /// Whether the latest submit can be seen to end without any call to Vulkan.
+    pub fn take_outside_signal(&mut self) -> bool {
+        std::mem::take(&mut self.context.effects.signals_outside)
+    }
+
     pub fn enter_driver(&mut self, command: &Command, payload: &[u8]) {
         let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
         self.producer.iter_mut().for_each(|producer| producer.enter_driver(&header, payload));

@@ -186,6 +186,13 @@ impl Recorder {
             unsafe {
                 if call.command.timing == Timing::Before {
                     inputs.iter_mut().for_each(|inputs| amend(call, &lookup, pen, inputs, result));
+                    if pen.take_outside_signal()
+                        && !call.failed(result)
+                        && session.sequence.lock().memory.has_pending_results()
+                        && hooks::await_results(call)
+                    {
+                        Ordered::lock(session, pen, call.route).show_results(true);
+                    }
                     return;
                 }
                 if let Some(inputs) = &mut inputs {

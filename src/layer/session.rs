@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const HOUSEKEEPING_PERIOD: Duration = Duration::from_millis(25);
 /// Without a capture to audit again, a killed program leaves counts that are this many periods old.
@@ -249,14 +249,16 @@ impl Session {
     }
 
     fn keep_house(&self) {
+        let mut busy = Duration::ZERO;
         for period in (1..=PERIODS_PER_REPORT).cycle() {
-            thread::park_timeout(HOUSEKEEPING_PERIOD);
+            // The program waits for the lock meanwhile, so large results are looked at less often.
+            thread::park_timeout(HOUSEKEEPING_PERIOD.max(busy * 10));
             if self.ended.load(Relaxed) {
                 return;
             }
-            self.guard(|| {
-                self.sequence.try_lock().map(|mut sequence| sequence.memory.refresh_small())
-            });
+            let start = Instant::now();
+            self.guard(|| self.sequence.try_lock().map(|mut it| it.memory.refresh_unasked()));
+            busy = start.elapsed();
             if period == PERIODS_PER_REPORT && (self.stream.is_none() || self.trimmer.is_some()) {
                 self.guard(|| self.reporter.update(&self.auditor, self.ended_frames()));
             }

@@ -52,7 +52,7 @@ correct! {
         write_before_host_signal, remap_each_frame, partial_maps,
         results_by_fence_wait, results_by_fence_poll, results_by_later_fence,
         results_by_timeline_wait, results_by_timeline_poll, results_by_event, results_by_query,
-        results_by_queue_idle, results_by_device_idle,
+        results_by_queue_idle, results_by_device_idle, results_by_polling_memory,
         written_by_update, written_by_download, written_by_query_copy, written_in_secondary,
         written_through_alias, written_at_dynamic_offset, written_through_descriptor_array,
         written_through_texel_buffer, written_by_fragment_shader, written_by_atomics_in_a_function,
@@ -85,6 +85,14 @@ fn undefined_before_each_overwrite_is_only_a_note() {
         let note = witnessed.only_finding();
         assert_eq!((&note.rule[..], note.severity), ("undefined-retransition", Severity::Note));
         Ok(())
+    });
+}
+
+#[test]
+fn results_arrive_before_a_shared_semaphore_shows_them() {
+    attempt(|| {
+        let folder = Folder::new();
+        behaves(&folder, &[], &scenario("results_by_shared_semaphore").with_hardware_layer(&folder))
     });
 }
 

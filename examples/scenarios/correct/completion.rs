@@ -3,7 +3,7 @@
 use ash::vk;
 
 use crate::scene::{Scene, pattern};
-use crate::support::{Batch, Cmd, Use};
+use crate::support::{Batch, Buffer, Cmd, Use, skip};
 
 scenarios! { Mapping:
     results_by_fence_wait,
@@ -15,6 +15,8 @@ scenarios! { Mapping:
     results_by_query,
     results_by_queue_idle,
     results_by_device_idle,
+    results_by_polling_memory,
+    results_by_shared_semaphore needs HostImport,
 }
 
 /// Has `complete` submit a copy and learn of its end; then reads the result, and reuses or destroys
@@ -126,5 +128,49 @@ fn results_by_device_idle(s: &Scene) {
     complete_round_trips(s, |copy| {
         s.legacy_submit(Batch::of(&[copy]));
         unsafe { s.device_wait_idle() }.unwrap();
+    });
+}
+
+/// Records a command buffer that writes a new number to `flag` behind all earlier work, and returns
+/// it with a way to poll for that.
+fn raise<'a>(s: &'a Scene, flag: Buffer) -> (Cmd<'a>, impl FnMut() -> bool) {
+    let number = s.read(flag)[0].wrapping_add(1);
+    let raising = s.record(|cmd| {
+        cmd.barrier(Use::ANYTHING, Use::ANYTHING);
+        cmd.fill(flag, number);
+        cmd.barrier(Use::COPY_DST, Use::HOST_READ);
+    });
+    (raising, move || s.read(flag)[0] == number)
+}
+
+fn results_by_polling_memory(s: &Scene) {
+    let flag = s.host_buffer("flag", 4);
+    round_trips(s, |copy| {
+        let ((raising, is_raised), fence) = (raise(s, flag), s.fence("fence"));
+        s.submit_batch(Batch::of(&[copy, raising]).fence(fence));
+        s.poll(is_raised);
+        Some(fence)
+    });
+}
+
+/// A flag in the program's own memory stands in for the other API that would wait for the semaphore.
+fn results_by_shared_semaphore(s: &Scene) {
+    let Some((imported, mapped)) = s.imported_buffer() else {
+        return println!("this memory type takes no imports");
+    };
+    let flag = Buffer { mapped, ..s.map(imported) }.slice(0, 4);
+    round_trips(s, |copy| {
+        let ((raising, is_raised), fence) = (raise(s, flag), s.fence("fence"));
+        let mut export = vk::ExportSemaphoreCreateInfo::default()
+            .handle_types(vk::ExternalSemaphoreHandleTypeFlags::OPAQUE_FD);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut export);
+        let shared = unsafe { s.create_semaphore(&info, None) };
+        if shared.is_err() {
+            skip("the driver cannot share semaphores");
+        }
+        let batch = Batch::of(&[copy, raising]).signal(s.own("shared", shared), 0, Use::ANYTHING);
+        s.submit_batch(batch.fence(fence));
+        s.poll(is_raised);
+        Some(fence)
     });
 }

@@ -21,6 +21,15 @@ const FILL_BRIDGE: usize = 64;
 const LARGEST_ATOM: usize = 256;
 /// How many unflushed ranges of an allocation are reported at one submit.
 const UNFLUSHED_LIMIT: usize = 64;
+/// Results up to this size may be a flag, and so may this much at either end of larger ones.
+const SMALL: usize = 4 << 10;
+const EDGE: usize = 64;
+
+/// Bytes that the device may have written.
+pub struct Results {
+    pub bytes: Range<usize>,
+    is_overwritten: bool,
+}
 
 struct Pending {
     work: Work,
@@ -112,7 +121,7 @@ impl Allocation {
             for written in std::mem::take(&mut self.written_unseen) {
                 let pages = mapping.widen(&written);
                 self.memory.cache.iter().for_each(|cache| cache.invalidate(pages.clone()));
-                mapping.take_device_changes(pages.clone(), usize::MAX);
+                mapping.take_device_changes(pages.clone(), usize::MAX, Mapping::show);
                 mapping.mark_twinned(&pages);
                 mapping.set_synced(&pages, true);
             }
@@ -332,25 +341,45 @@ impl Allocation {
         is_first
     }
 
-    /// Brings the shadow up to date with the pending writes that `wanted` picks.
-    pub fn refresh(&mut self, wanted: impl Fn(Work, &Range<usize>) -> bool) {
-        let Some(mapping) = self.mapping.as_mut().filter(|mapping| mapping.is_shadowed()) else {
+    /// Lists the pending writes to shadowed memory that `wanted` picks. No large range covers a small
+    /// one, and its two ends, where a header or a flag would be, count as small.
+    pub fn results(&self, wanted: impl Fn(Work) -> bool, mut found: impl FnMut(Results)) {
+        let picked = self.writes.iter().filter(|write| self.is_shadowed() && wanted(write.work));
+        let mut picked: Vec<_> = picked.collect();
+        picked.sort_unstable_by_key(|write| (write.bytes.len(), write.bytes.start));
+        let mut listed = RangeSet::new();
+        for Pending { bytes, kind, .. } in picked {
+            let edge = if bytes.len() > SMALL { EDGE } else { 0 };
+            let (from, to) = (bytes.start + edge, bytes.end - edge);
+            for part in
+                [bytes.start..from, to..bytes.end, from..to].iter().filter(|it| !it.is_empty())
+            {
+                let is_overwritten = *kind == DeviceUse::Overwrites;
+                listed.gaps(part).for_each(|bytes| found(Results { bytes, is_overwritten }));
+            }
+            listed.insert(bytes.clone());
+        }
+    }
+
+    /// Brings the twin up to date with the device. Large results go on to the shadow at once, and
+    /// the changed runs of small ones to `hold`, for [`Self::show`].
+    pub fn fetch(&mut self, results: Results, mut hold: impl FnMut(Range<usize>)) {
+        let (Results { bytes, is_overwritten }, Some(mapping)) = (results, &mut self.mapping)
+        else {
             return;
         };
+        self.memory.cache.iter().for_each(|cache| cache.invalidate(mapping.widen(&bytes)));
         // The host has no say in bytes that are all overwritten, so those may cross in bulk.
-        for (kind, bridge) in [(DeviceUse::Overwrites, usize::MAX), (DeviceUse::MayWrite, 1)] {
-            let picked = self
-                .writes
-                .iter()
-                .filter(|write| write.kind == kind && wanted(write.work, &write.bytes));
-            let mut ranges: Vec<_> = picked.map(|write| write.bytes.clone()).collect();
-            ranges.sort_unstable_by_key(|bytes| (bytes.start, bytes.end));
-            ranges.dedup();
-            for bytes in ranges {
-                self.memory.cache.iter().for_each(|cache| cache.invalidate(mapping.widen(&bytes)));
-                mapping.take_device_changes(bytes, bridge);
-            }
-        }
+        let (bridge, is_small) =
+            (if is_overwritten { usize::MAX } else { 1 }, bytes.len() <= SMALL);
+        mapping.take_device_changes(bytes, bridge, |mapping, run| match is_small {
+            true => hold(run),
+            false => mapping.show(run),
+        });
+    }
+
+    pub fn show(&self, run: Range<usize>) {
+        self.mapping.iter().for_each(|mapping| mapping.show(run.clone()));
     }
 
     pub fn finish(&mut self, finished: &[Work], sink: &mut dyn Sink) {

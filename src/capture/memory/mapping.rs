@@ -165,8 +165,6 @@ impl Mapping {
         if asked.is_ok() { runs } else { vec![self.widen(&bytes)] }
     }
 
-    /// The bytes of one side. The host's may change while they are read; a later scan then sends
-    /// them again.
     /// The device's bytes; the host's where those are slow to read.
     pub fn settled_bytes(&self, bytes: Range<usize>) -> &[u8] {
         let host = self.bytes(Side::Host, bytes.clone());
@@ -175,6 +173,8 @@ impl Mapping {
         if self.cached { unsafe { std::slice::from_raw_parts(device, host.len()) } } else { host }
     }
 
+    /// The bytes of one side. The host's may change while they are read; a later scan then sends
+    /// them again.
     pub fn bytes(&self, side: Side, bytes: Range<usize>) -> &[u8] {
         assert!(bytes.start <= bytes.end && bytes.end <= self.size);
         match side {
@@ -250,24 +250,34 @@ impl Mapping {
         });
     }
 
-    /// Brings the twin and the shadow up to date with what the device changed.
-    pub fn take_device_changes(&mut self, bytes: Range<usize>, bridge: usize) {
-        let Some(shadow) = self.shadow.as_ref().map(Pages::as_mut_ptr) else { return };
+    /// Brings the twin up to date with the device, and calls `changed` with each run that differed.
+    pub fn take_device_changes(
+        &mut self,
+        bytes: Range<usize>,
+        bridge: usize,
+        mut changed: impl FnMut(&Self, Range<usize>),
+    ) {
+        let mut runs = Vec::new();
         Self::each_piece(self.device, self.cached, bytes, |piece, device| {
-            let (start, twin, mut changed) = (piece.start, &mut self.twin[piece], false);
-            differing(device, twin, bridge, |run| {
-                changed = true;
-                // SAFETY: the twin has these offsets, and the shadow is as large.
-                unsafe {
-                    device[run.clone()]
-                        .as_ptr()
-                        .copy_to_nonoverlapping(shadow.add(start + run.start), run.len())
-                };
-            });
-            if changed {
+            let (start, twin) = (piece.start, &mut self.twin[piece]);
+            differing(device, twin, bridge, |run| runs.push(start + run.start..start + run.end));
+            if !runs.is_empty() {
                 twin.copy_from_slice(device);
             }
+            runs.drain(..).for_each(|run| changed(self, run));
         });
+    }
+
+    /// Copies bytes of the twin to the shadow.
+    pub fn show(&self, bytes: Range<usize>) {
+        if let Some(shadow) = &self.shadow {
+            let twin = &self.twin[bytes.clone()];
+            // SAFETY: the twin has these offsets, and the shadow is as large.
+            unsafe {
+                twin.as_ptr()
+                    .copy_to_nonoverlapping(shadow.as_mut_ptr().add(bytes.start), twin.len())
+            };
+        }
     }
 
     /// From the first to the last byte of a shadow's `bytes` that the host has changed since the

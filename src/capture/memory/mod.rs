@@ -28,7 +28,7 @@ use crate::format::annotation::Annotation;
 use crate::log::log;
 use crate::platform::Watcher;
 use crate::settings::MemoryTracking as Method;
-use allocation::Allocation;
+use allocation::{Allocation, Results};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -76,6 +76,8 @@ pub struct Tracker {
     /// The allocation behind each resource whose writes the auditor does not report.
     opaque: FxHashMap<Id, SmallVec<[Id; 1]>>,
     blind: bool,
+    /// The program has lately learnt of completion through Vulkan.
+    was_asked: bool,
 }
 
 fn narrow(bytes: &Range<u64>) -> Range<usize> {
@@ -89,7 +91,16 @@ impl Tracker {
 
     pub fn new(method: Method) -> Self {
         let (allocations, open, work, opaque) = Default::default();
-        Self { method, watcher: None, allocations, open, work, opaque, blind: false }
+        Self {
+            method,
+            watcher: None,
+            allocations,
+            open,
+            work,
+            opaque,
+            blind: false,
+            was_asked: false,
+        }
     }
 
     pub fn allocate(&mut self, id: Id, memory: Memory) {
@@ -215,24 +226,41 @@ impl Tracker {
     /// Shows the host the results of work that it has just seen `finished`, and of any other work:
     /// it may know more than the auditor does.
     pub fn refresh(&mut self, finished: &[Work], sink: &mut dyn Sink) {
-        for id in self.busy() {
-            if let Some(allocation) = self.allocations.get_mut(&id) {
-                // Slow memory is not read for work that is probably still running.
-                let everything = allocation.memory.cached || finished.is_empty() || self.blind;
-                allocation.refresh(|work, _| everything || finished.contains(&work));
-                allocation.finish(finished, sink);
-            }
+        let (busy, everything) = (self.busy(), finished.is_empty() || self.blind);
+        // Slow memory is not read for work that is probably still running.
+        self.fetch(&busy, |memory, work| everything || memory.cached || finished.contains(&work));
+        for id in &busy {
+            self.allocations.get_mut(id).into_iter().for_each(|it| it.finish(finished, sink));
         }
         finished.iter().for_each(|work| drop(self.work.remove(work)));
+        self.was_asked = true;
     }
 
-    /// Refreshes small results, for programs that poll mapped memory without calling Vulkan.
-    pub fn refresh_small(&mut self) {
-        const SMALL: usize = 4 << 10;
-        for id in self.busy() {
+    /// For a program that polls mapped memory, and so has not asked Vulkan since the last call.
+    pub fn refresh_unasked(&mut self) {
+        if !std::mem::take(&mut self.was_asked) {
+            self.fetch(&self.busy(), |_, _| true);
+        }
+    }
+
+    /// Copies results to the shadow pages. The host may be polling a flag that vouches for the rest,
+    /// so the smaller a range is, the earlier it is read and the later it is shown.
+    fn fetch(&mut self, busy: &[Id], wanted: impl Fn(&Memory, Work) -> bool) {
+        let mut results: Vec<(Id, Results)> = Vec::new();
+        for (id, allocation) in busy.iter().filter_map(|id| Some((*id, self.allocations.get(id)?)))
+        {
+            allocation
+                .results(|work| wanted(&allocation.memory, work), |it| results.push((id, it)));
+        }
+        results.sort_by_key(|(_, it)| it.bytes.len());
+        let mut held = Vec::new();
+        for (id, results) in results {
             if let Some(allocation) = self.allocations.get_mut(&id) {
-                allocation.refresh(|_, bytes| bytes.len() <= SMALL);
+                allocation.fetch(results, |run| held.push((id, run)));
             }
+        }
+        for (id, run) in held.into_iter().rev() {
+            self.allocations[&id].show(run);
         }
     }
 

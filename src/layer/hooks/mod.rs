@@ -24,9 +24,10 @@ mod objects;
 pub mod poison;
 mod readable;
 mod readback;
+mod rest;
 mod trimming;
 
-pub use completion::{completion, is_news};
+pub use completion::{await_results, completion, is_news};
 pub use extensions::{chained_settings, enumerate_device_extensions};
 pub use messengers::{Messengers, send_to_messengers};
 pub use objects::birth;
@@ -38,16 +39,20 @@ use super::arguments::{Forward, Invocation};
 use super::lookup::Lookup;
 use super::pen::Ordered;
 use super::route::Route;
-use super::{loader, session};
+use super::{loader, own, session};
 use crate::schema::{Lifecycle, Op, vk};
 use ash::vk as c;
 use once_cell::sync::OnceCell;
+use std::sync::atomic::AtomicBool;
 
 /// What the hooks keep for each device.
 pub struct Device {
     physical: c::PhysicalDevice,
     replayable: addresses::Replayable,
-    late_fences: trimming::LateFences,
+    late_fences: rest::LateFences,
+    /// A wait before a shared signal has timed out.
+    is_impatient: AtomicBool,
+    functions: OnceCell<ash::Device>,
     memory_types: c::PhysicalDeviceMemoryProperties,
     held: holdback::Held,
     poison: OnceCell<poison::Poison>,
@@ -68,10 +73,16 @@ impl Device {
             // SAFETY: the module's contract.
             replayable: unsafe { addresses::Replayable::of(instance, physical, info) },
             late_fences: Default::default(),
+            is_impatient: AtomicBool::new(false),
+            functions: OnceCell::new(),
             memory_types,
             crash: OnceCell::new(),
             held: holdback::Held::new(properties.limits.max_sampler_allocation_count),
         }
+    }
+
+    fn functions(&self, route: &Route) -> &ash::Device {
+        self.functions.get_or_init(|| own::device(route))
     }
 }
 

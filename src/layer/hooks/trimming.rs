@@ -1,20 +1,21 @@
 //! Stops the application between two frames or submits, so that a snapshot can be taken.
 
 use super::readback::Readback;
+use super::rest::rests;
 use crate::codec::Id;
 use crate::format::annotation::Annotation;
 use crate::layer::arguments::Invocation;
+use crate::layer::intercept;
 use crate::layer::lookup::Lookup;
 use crate::layer::pen::Ordered;
 use crate::layer::recorder::Recorder;
 use crate::layer::route::{self, Route};
 use crate::layer::session::{self, Sequence, Session};
-use crate::layer::{intercept, own};
 use crate::log::log;
 use crate::schema::{HandleType, Op, Type};
 use crate::trim::{Gpu, Next, Opening, Trimmer, Unit};
 use ash::vk::{self as c, Handle};
-use parking_lot::{ArcRwLockReadGuard, Mutex, RawRwLock};
+use parking_lot::{ArcRwLockReadGuard, RawRwLock};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -33,24 +34,6 @@ pub fn queue_turn(call: Invocation) -> Option<QueueTurn> {
     let uses_queues = call.command.parameters[0].ty == Type::Handle(HandleType::QUEUE)
         || matches!(call.op(), Op::DeviceWaitIdle | Op::DestroyDevice);
     uses_queues.then(|| trimmer.queues.read_arc())
-}
-
-/// Fences of ours that work which did not end in time has yet to signal.
-#[derive(Default)]
-pub struct LateFences(Mutex<Vec<c::Fence>>);
-
-impl LateFences {
-    /// The device is about to be destroyed, so the application's work has ended.
-    pub unsafe fn destroy(&self, route: &Route) {
-        for fence in self.0.lock().drain(..) {
-            let device = own::device(route);
-            // SAFETY: the fence is ours.
-            unsafe {
-                let _ = device.wait_for_fences(&[fence], true, PATIENCE.as_nanos() as u64);
-                device.destroy_fence(fence, None);
-            }
-        }
-    }
 }
 
 pub fn before(call: Invocation, lookup: &Lookup, ordered: &Ordered) {
@@ -96,8 +79,9 @@ unsafe fn snapshot(route: &Route, session: &Session, trimmer: &Trimmer, ended: U
     unsafe {
         let is_at_rest = devices.iter().all(|(device, queues)| {
             let mut queues = queues.iter().filter_map(|queue| handles.get(&queue.id));
-            route_of(*device, &handles)
-                .is_none_or(|route| queues.all(|queue| rests(&route, c::Queue::from_raw(*queue))))
+            route_of(*device, &handles).is_none_or(|route| {
+                queues.all(|queue| rests(&route, c::Queue::from_raw(*queue), PATIENCE))
+            })
         });
         if !is_at_rest {
             return trimmer.postpone(ended);
@@ -105,22 +89,6 @@ unsafe fn snapshot(route: &Route, session: &Session, trimmer: &Trimmer, ended: U
         intercept::with_recorder(route, |recorder| open(&mut recorder.lock(route), trimmer, ended));
     }
     log!(Debug, "the snapshot held the program up for {:.1?}", started.elapsed());
-}
-
-/// Waits for a queue's work, but not for ever as `vkQueueWaitIdle` would.
-unsafe fn rests(route: &Route, queue: c::Queue) -> bool {
-    let device = own::device(route);
-    // SAFETY: the module's contract; the queue is not in use.
-    unsafe {
-        let Ok(fence) = device.create_fence(&Default::default(), None) else { return false };
-        let waited = (device.queue_submit(queue, &[], fence))
-            .and_then(|()| device.wait_for_fences(&[fence], true, PATIENCE.as_nanos() as u64));
-        match route.device().filter(|_| waited == Err(c::Result::TIMEOUT)) {
-            Some(kept) => kept.late_fences.0.lock().push(fence),
-            None => device.destroy_fence(fence, None),
-        }
-        waited.is_ok()
-    }
 }
 
 unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {

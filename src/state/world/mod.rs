@@ -40,6 +40,7 @@ pub struct Output {
     pub started: Vec<DeviceAccess>,
     pub finished: Vec<Work>,
     pub history: Vec<Moment>,
+    pub signals_outside: bool,
 }
 
 #[derive(Clone, PartialEq)]

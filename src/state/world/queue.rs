@@ -197,6 +197,8 @@ impl World {
         self.execute_ready(env);
         if is_watched_outside {
             self.unchecked.add(Unchecked::ExternalSync, 1);
+            self.output.signals_outside =
+                self.queue(queue).executed == self.last_point(queue).serial;
             self.presume_complete(queue, env);
         }
         self.stamp.submits += u64::from(op != Op::QueueBindSparse && !self.is_in_snapshot);
