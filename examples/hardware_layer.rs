@@ -1,10 +1,11 @@
-//! A test layer that gives lavapipe three traits of real GPUs, for use beneath vkwitness:
+//! A test layer that gives lavapipe some traits of real GPUs, for use beneath vkwitness:
 //!
 //! - memory type 1, host-visible but not coherent;
+//! - memory type 2, which the host cannot map;
 //! - queue family 1, for transfers;
 //! - semaphores that may be created for export, though nothing exports them.
 //!
-//! The first two are the driver's only memory type and queue under another name. So programs must flush and
+//! The first three are the driver's only memory type and queue renamed. So programs must flush and
 //! transfer ownership by the rules, but nothing goes wrong when they don't. It serves one instance
 //! and one device at a time.
 
@@ -42,9 +43,11 @@ unsafe extern "system" fn memory_properties(
     properties: &mut vk::PhysicalDeviceMemoryProperties,
 ) {
     *properties = unsafe { next_instance().get_physical_device_memory_properties(physical) };
-    properties.memory_type_count = 2;
+    properties.memory_type_count = 3;
     properties.memory_types[1] = properties.memory_types[0];
     properties.memory_types[1].property_flags &= !vk::MemoryPropertyFlags::HOST_COHERENT;
+    properties.memory_types[2] = properties.memory_types[0];
+    properties.memory_types[2].property_flags = vk::MemoryPropertyFlags::DEVICE_LOCAL;
 }
 
 unsafe extern "system" fn memory_properties2(
@@ -77,7 +80,7 @@ unsafe extern "system" fn buffer_requirements(
     requirements: &mut vk::MemoryRequirements,
 ) {
     *requirements =
-        unsafe { next_device().get_buffer_memory_requirements(buffer) }.memory_type_bits(0b11);
+        unsafe { next_device().get_buffer_memory_requirements(buffer) }.memory_type_bits(0b111);
 }
 
 unsafe extern "system" fn image_requirements(
@@ -86,7 +89,7 @@ unsafe extern "system" fn image_requirements(
     requirements: &mut vk::MemoryRequirements,
 ) {
     *requirements =
-        unsafe { next_device().get_image_memory_requirements(image) }.memory_type_bits(0b11);
+        unsafe { next_device().get_image_memory_requirements(image) }.memory_type_bits(0b111);
 }
 
 unsafe extern "system" fn allocate_memory(

@@ -23,6 +23,7 @@ pub enum Need {
     MultiDraw,
     MultiPlane,
     PipelineLibrary,
+    PreciseOcclusion,
     PushDescriptor,
     RayPipeline,
     RayQuery,
@@ -56,6 +57,7 @@ impl Need {
             Self::DescriptorIndexing
             | Self::DeviceAddress
             | Self::MultiPlane
+            | Self::PreciseOcclusion
             | Self::SecondQueue
             | Self::Sparse => &[],
         }
@@ -236,6 +238,7 @@ fn create_device(
     let indexing = needs.contains(&Need::DescriptorIndexing);
     let sparse = needs.contains(&Need::Sparse);
     let core = vk::PhysicalDeviceFeatures::default()
+        .occlusion_query_precise(needs.contains(&Need::PreciseOcclusion))
         .sparse_binding(sparse)
         .sparse_residency_buffer(sparse)
         .sparse_residency_image2_d(sparse)

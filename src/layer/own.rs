@@ -20,11 +20,19 @@ pub unsafe fn command_buffer(
     pool: c::CommandPool,
 ) -> VkResult<c::CommandBuffer> {
     let info = c::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+    // SAFETY: the module's contract.
+    unsafe { Ok(dispatchable(device, device.allocate_command_buffers(&info)?[0])) }
+}
+
+/// The first queue of a family that the device was made with.
+pub unsafe fn queue(device: &ash::Device, family: u32) -> c::Queue {
+    // SAFETY: the module's contract.
+    unsafe { dispatchable(device, device.get_device_queue(family, 0)) }
+}
+
+unsafe fn dispatchable<H: Handle + Copy>(device: &ash::Device, object: H) -> H {
     // SAFETY: the module's contract. A dispatchable object's first word is the loader's, which
     // fills it in only for the application's objects.
-    unsafe {
-        let buffer = device.allocate_command_buffers(&info)?[0];
-        *(buffer.as_raw() as usize as *mut usize) = route::key_of(device.handle().as_raw());
-        Ok(buffer)
-    }
+    unsafe { *(object.as_raw() as usize as *mut usize) = route::key_of(device.handle().as_raw()) };
+    object
 }

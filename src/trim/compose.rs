@@ -46,6 +46,11 @@ fn members(out: &mut Vec<u8>, fields: &[Field], s_type: Option<u32>, given: &Val
 }
 
 fn pointer(out: &mut Vec<u8>, field: &Field, value: &Value) {
+    if let Value::String(text) = value {
+        number(out, 4, (Attribute::SINGLE | Attribute::STRING | Attribute::HAS_DATA).into());
+        number(out, 8, text.len() as u64);
+        return out.extend_from_slice(text.as_bytes());
+    }
     let is_struct = field.shape == Shape::Chain || matches!(field.ty, Type::Struct(_));
     let is_single = matches!(field.shape, Shape::Pointer | Shape::Chain);
     let kind = if is_single { Attribute::SINGLE } else { Attribute::ARRAY }
@@ -69,6 +74,7 @@ fn pointer(out: &mut Vec<u8>, field: &Field, value: &Value) {
 fn element(out: &mut Vec<u8>, ty: Type, value: &Value) {
     match ty {
         Type::Struct(id) => members(out, id.get().fields, id.get().s_type, value),
+        Type::F32 => out.extend((value.as_f64().unwrap_or_default() as f32).to_le_bytes()),
         _ => {
             let bits = value.as_u64().or(value.as_i64().map(i64::cast_unsigned));
             number(out, ty.wire_size().unwrap_or_default(), bits.unwrap_or_default());

@@ -4,11 +4,11 @@
 //! Other buffers and plain images get the format's own blocks. Those blocks give a whole image one
 //! layout and every plane the full size, so the remaining images are uploaded by ordinary calls.
 
-use super::Gpu;
 use super::layouts::{Image, Run};
 use super::ledger::Ledger;
 use super::objects::Made;
-use super::script::{Queue, Script, Staging, fields};
+use super::script::{Needs, Queue, Script, fields};
+use super::{Gpu, samples};
 use crate::codec::Id;
 use crate::format::MetaKind;
 use crate::schema::{Format, HandleType, vk};
@@ -36,6 +36,17 @@ pub struct Region {
     pub mip: u32,
     pub layers: (u32, u32),
     pub extent: [u32; 3],
+    pub sample: u32,
+}
+
+/// What a reading brought.
+#[derive(Clone, Copy)]
+pub struct Readout<'a> {
+    pub bytes: &'a [u8],
+    /// Of the buffer that has them.
+    pub landing: Needs,
+    /// Of the twin of a multisampled image.
+    pub twin: Option<Needs>,
 }
 
 /// The largest resource that one block can restore.
@@ -65,6 +76,7 @@ fn regions(image: &Image, runs: &[Run]) -> Option<Vec<Region>> {
                     mip,
                     layers: run.layers,
                     extent,
+                    sample: 0,
                 });
                 end = offset + size;
             }
@@ -82,12 +94,7 @@ pub fn write(
     script: &mut Script,
 ) -> usize {
     let (device, objects) = (queue.device, &ledger.objects);
-    let own = |ty| {
-        objects
-            .of_type(ty)
-            .into_iter()
-            .filter(|id| made.has(*id) && objects.device_of(*id) == device)
-    };
+    let own = |ty| objects.of_device(device, ty).filter(|id| made.has(*id));
     let mut filled = FxHashMap::default();
     for memory in own(HandleType::DEVICE_MEMORY) {
         gpu.read_mapped(memory, &mut |offset, bytes| {
@@ -103,11 +110,10 @@ pub fn write(
                 .is_some_and(|bytes| bytes.start <= start && start + buffer.size <= bytes.end),
             None => buffer.is_sparse && ledger.memory.is_sparsely_backed(id, made),
         };
-        if is_wanted && buffer.is_readable && buffer.size <= LARGEST {
-            let (runs, regions) = Default::default();
-            readings.push(Reading { id, size: buffer.size, queue, image: None, runs, regions });
-        } else {
-            unread += usize::from(is_wanted);
+        match Reading::of_buffer(id, buffer.size, queue).filter(|_| is_wanted && buffer.is_readable)
+        {
+            Some(reading) => readings.push(reading),
+            None => unread += usize::from(is_wanted),
         }
     }
     let mut unmoved = FxHashMap::default();
@@ -119,50 +125,41 @@ pub fn write(
             (_, true) => ledger.memory.is_sparsely_backed(id, made),
             _ => ledger.memory.image_memory.get(&id).is_some_and(|memory| !memory.is_null()),
         };
-        let runs = image.runs();
-        if !is_backed || runs.is_empty() {
+        if !is_backed || image.runs().is_empty() {
             continue;
         }
         let queue =
             image.family.and_then(|family| ledger.queue_of(device, family)).unwrap_or(queue);
         unmoved.insert(id, (image, queue));
-        let regions = regions(image, &runs).filter(|_| image.is_readable).unwrap_or_default();
-        match regions.last().map(|last| last.offset + last.size) {
-            Some(size @ ..=LARGEST) => {
-                readings.push(Reading { id, size, queue, image: Some(image), runs, regions })
-            }
+        match Reading::of_image(id, image, queue) {
+            Some(reading) => readings.push(reading),
             // An attachment that cannot be copied from is a transient one, with nothing to keep.
-            _ => unread += usize::from(!image.is_transient),
+            None => unread += usize::from(!image.is_transient),
         }
     }
     // Replay defers the format's own blocks to the end marker, so calls come after all of them.
     readings.sort_by_key(|reading| (!reading.has_own_block(), reading.queue.family));
     let (by_block, by_calls) = readings.split_at(readings.partition_point(Reading::has_own_block));
-    let sizes = || by_block.iter().map(|reading| reading.size);
-    let begin = [
-        device.0,
-        sizes().sum::<u64>().min(128 << 20).max(sizes().max().unwrap_or(4)),
-        sizes().max().unwrap_or(4),
-    ];
-    script.meta(MetaKind::BEGIN_INIT, &fields(&begin, &[]), &[]);
     unread += readings.len();
-    gpu.read(by_block, &mut |reading, bytes, _| {
-        reading.write_block(bytes, script);
-        unmoved.remove(&reading.id);
+    let mut restored = |id| {
+        unmoved.remove(&id);
         unread -= 1;
-    });
-    script.meta(MetaKind::END_INIT, &fields(&[device.0], &[]), &[]);
-    gpu.read(by_calls, &mut |reading, bytes, staging| {
-        reading.write_upload(bytes, staging, script);
-        unmoved.remove(&reading.id);
-        unread -= 1;
+    };
+    let blocks = &mut |kind, fields: &[u8], data: &[u8]| script.meta(kind, fields, data);
+    write_blocks(device, by_block, gpu, blocks).into_iter().for_each(&mut restored);
+    gpu.read(by_calls, &mut |reading, readout| {
+        script.scope(|script| match readout.twin {
+            Some(twin) => samples::write(reading, readout, twin, script),
+            None => reading.write_upload(readout, script),
+        });
+        restored(reading.id);
     });
     let mut unmoved: Vec<_> = unmoved.into_iter().collect();
     unmoved.sort_unstable_by_key(|(id, (_, queue))| (queue.family, *id));
     for group in unmoved.chunk_by(|a, b| a.1.1 == b.1.1) {
-        script.run(group[0].1.1, |script, commands| {
+        script.run(group[0].1.1, |script| {
             for (id, (image, _)) in group {
-                transition(script, commands, *id, &image.runs(), |run| {
+                transition(script, id.0, &image.runs(), |run| {
                     (vk::IMAGE_LAYOUT_UNDEFINED, run.layout)
                 });
             }
@@ -171,11 +168,32 @@ pub fn write(
     unread
 }
 
+/// Takes a metadata block's kind, its fields and its bulk.
+type Blocks<'a> = dyn FnMut(MetaKind, &[u8], &[u8]) + 'a;
+
+/// Restores resources with the format's own blocks. Returns those that could be read.
+pub fn write_blocks(
+    device: Id,
+    readings: &[Reading],
+    gpu: &mut dyn Gpu,
+    blocks: &mut Blocks,
+) -> Vec<Id> {
+    let sizes = readings.iter().map(|reading| reading.size);
+    let (largest, mut read) = (sizes.clone().max().unwrap_or(4), Vec::new());
+    let staged = sizes.sum::<u64>().min(128 << 20).max(largest);
+    blocks(MetaKind::BEGIN_INIT, &fields(&[device.0, staged, largest], &[]), &[]);
+    gpu.read(readings, &mut |reading, readout| {
+        reading.write_block(readout.bytes, blocks);
+        read.push(reading.id);
+    });
+    blocks(MetaKind::END_INIT, &fields(&[device.0], &[]), &[]);
+    read
+}
+
 /// Moves each run from one layout to another, after all earlier work and before all later work.
-fn transition(
+pub fn transition(
     script: &mut Script,
-    commands: u64,
-    image: Id,
+    image: u64,
     runs: &[Run],
     layouts: impl Fn(&Run) -> (u32, u32),
 ) {
@@ -187,7 +205,7 @@ fn transition(
             "newLayout": layouts(run).1,
             "srcQueueFamilyIndex": vk::QUEUE_FAMILY_IGNORED,
             "dstQueueFamilyIndex": vk::QUEUE_FAMILY_IGNORED,
-            "image": image.0,
+            "image": image,
             "subresourceRange": {
                 "aspectMask": run.aspects,
                 "baseMipLevel": run.mips.0,
@@ -197,10 +215,9 @@ fn transition(
             },
         })
     };
-    script.call(
+    script.record(
         "vkCmdPipelineBarrier",
         json!({
-            "commandBuffer": commands,
             "srcStageMask": vk::PIPELINE_STAGE_ALL_COMMANDS_BIT,
             "dstStageMask": vk::PIPELINE_STAGE_ALL_COMMANDS_BIT,
             "pImageMemoryBarriers": Value::from_iter(runs.iter().map(barrier)),
@@ -208,24 +225,39 @@ fn transition(
     );
 }
 
-impl Reading<'_> {
-    fn has_own_block(&self) -> bool {
+impl Region {
+    pub(super) fn extent_members(&self) -> Value {
+        json!({"width": self.extent[0], "height": self.extent[1], "depth": self.extent[2]})
+    }
+}
+
+impl<'a> Reading<'a> {
+    pub fn of_buffer(id: Id, size: u64, queue: Queue) -> Option<Self> {
+        let (runs, regions) = Default::default();
+        (size <= LARGEST).then_some(Self { id, size, queue, image: None, runs, regions })
+    }
+
+    pub fn of_image(id: Id, image: &'a Image, queue: Queue) -> Option<Self> {
+        let runs = image.runs();
+        let regions = if image.samples > 1 { samples::regions } else { regions }(image, &runs)?;
+        let size = regions.last().map(|last| last.offset + last.size)?;
+        let reading = Self { id, size, queue, image: Some(image), runs, regions };
+        (image.is_readable && size <= LARGEST).then_some(reading)
+    }
+
+    /// Whether a block of the format can restore it.
+    pub fn has_own_block(&self) -> bool {
         self.image.is_none_or(|image| {
-            let is_plain =
-                image.aspects.len() == 1 && !image.is_linear && image.swapchain.is_null();
-            image.samples > 1
-                || is_plain && image.uniform_layout().is_some() && self.queue.family == 0
+            let is_plain = image.aspects.len() == 1 && image.samples == 1 && !image.is_linear;
+            let is_settled = image.uniform_layout().is_some() && self.queue.family == 0;
+            is_plain && is_settled && image.swapchain.is_null()
         })
     }
 
-    fn write_block(&self, bytes: &[u8], script: &mut Script) {
+    fn write_block(&self, bytes: &[u8], blocks: &mut Blocks) {
         let (device, id) = (self.queue.device.0, self.id.0);
         if self.image.is_none() {
-            return script.meta(
-                MetaKind::INIT_BUFFER,
-                &fields(&[device, id, self.size], &[]),
-                bytes,
-            );
+            return blocks(MetaKind::INIT_BUFFER, &fields(&[device, id, self.size], &[]), bytes);
         }
         for mips in self.regions.chunk_by(|a, b| a.aspect == b.aspect) {
             let (first, last) = (&mips[0], &mips[mips.len() - 1]);
@@ -233,14 +265,13 @@ impl Reading<'_> {
             let narrow = [first.aspect, self.runs[0].layout, mips.len() as u32];
             let sizes: Vec<_> = mips.iter().map(|mip| mip.size).collect();
             let head = [fields(&[device, id, bytes.len() as u64], &narrow), fields(&sizes, &[])];
-            script.meta(MetaKind::INIT_IMAGE, &head.concat(), bytes);
+            blocks(MetaKind::INIT_IMAGE, &head.concat(), bytes);
         }
     }
 
-    fn write_upload(&self, bytes: &[u8], staging: Staging, script: &mut Script) {
-        const TARGET: u32 = vk::IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL;
+    fn write_upload(&self, readout: Readout, script: &mut Script) {
         let usage = vk::BUFFER_USAGE_TRANSFER_SRC_BIT;
-        let upload = script.upload(self.queue.device, bytes, usage, staging);
+        let upload = script.upload(self.queue.device, readout.bytes, usage, readout.landing);
         let regions = self.regions.iter().map(|region| {
             json!({
                 "bufferOffset": region.offset,
@@ -250,25 +281,25 @@ impl Reading<'_> {
                     "baseArrayLayer": region.layers.0,
                     "layerCount": region.layers.1,
                 },
-                "imageExtent": {"width": region.extent[0], "height": region.extent[1], "depth": region.extent[2]},
+                "imageExtent": region.extent_members(),
             })
         });
-        script.run(self.queue, |script, commands| {
-            transition(script, commands, self.id, &self.runs, |_| {
-                (vk::IMAGE_LAYOUT_UNDEFINED, TARGET)
-            });
-            script.call(
-                "vkCmdCopyBufferToImage",
-                json!({
-                    "commandBuffer": commands,
-                    "srcBuffer": upload.buffer,
-                    "dstImage": self.id.0,
-                    "dstImageLayout": TARGET,
-                    "pRegions": Value::from_iter(regions),
-                }),
-            );
-            transition(script, commands, self.id, &self.runs, |run| (TARGET, run.layout));
+        let copy = json!({
+            "srcBuffer": upload,
+            "dstImage": self.id.0,
+            "dstImageLayout": vk::IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL,
+            "pRegions": Value::from_iter(regions),
         });
-        script.release(upload);
+        self.copy_in(script, |script| script.record("vkCmdCopyBufferToImage", copy));
+    }
+
+    /// Runs `copies` while the image can be copied to, and then gives it its layouts.
+    pub(super) fn copy_in(&self, script: &mut Script, copies: impl FnOnce(&mut Script)) {
+        const TARGET: u32 = vk::IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL;
+        script.run(self.queue, |script| {
+            transition(script, self.id.0, &self.runs, |_| (vk::IMAGE_LAYOUT_UNDEFINED, TARGET));
+            copies(script);
+            transition(script, self.id.0, &self.runs, |run| (TARGET, run.layout));
+        });
     }
 }

@@ -40,6 +40,16 @@ pub struct Run {
     pub layout: u32,
 }
 
+fn is_outside(family: u32) -> bool {
+    matches!(family, vk::QUEUE_FAMILY_EXTERNAL | vk::QUEUE_FAMILY_FOREIGN_EXT)
+}
+
+impl Run {
+    pub fn first_layer(aspects: u32, layout: u32) -> Self {
+        Self { aspects, mips: (0, 1), layers: (0, 1), layout }
+    }
+}
+
 impl Image {
     pub fn new(format: u32, extent: [u32; 3], mips: u32, layers: u32, layout: u32) -> Self {
         let planes = [
@@ -73,6 +83,21 @@ impl Image {
             layouts: vec![layout; aspects.len() * mips as usize * layers as usize],
             aspects,
         }
+    }
+
+    /// Its memory has contents from elsewhere. Their layout is unknown until a barrier states it.
+    pub fn import(&mut self) {
+        self.layouts.fill(vk::IMAGE_LAYOUT_GENERAL);
+        self.family = Some(vk::QUEUE_FAMILY_EXTERNAL);
+    }
+
+    /// The queue family that stands for its owner, if that is outside this instance.
+    pub fn outside_owner(&self) -> Option<u32> {
+        self.family.filter(|it| is_outside(*it))
+    }
+
+    pub fn is_color(&self) -> bool {
+        self.all_aspects() == vk::IMAGE_ASPECT_COLOR_BIT
     }
 
     pub fn has_planes(&self) -> bool {
@@ -166,7 +191,9 @@ macro_rules! apply_barriers {
         for barrier in $barriers {
             let families = (barrier.src_queue_family_index, barrier.dst_queue_family_index);
             if let Some(image) = $layouts.images.get_mut(&barrier.image) {
-                if barrier.old_layout != barrier.new_layout {
+                let states_layout =
+                    is_outside(families.0) && barrier.new_layout != vk::IMAGE_LAYOUT_UNDEFINED;
+                if barrier.old_layout != barrier.new_layout || states_layout {
                     image.set(barrier.subresource_range, barrier.new_layout);
                 }
                 image.family = Some(if families.0 == families.1 { $family } else { families.1 });

@@ -1,9 +1,11 @@
 //! Everything that a snapshot needs, kept up to date from the encoded calls.
 
 use super::descriptors::Descriptors;
+use super::events::Events;
 use super::layouts::Layouts;
 use super::memory::{self, Memory};
 use super::objects::{Object, Objects};
+use super::queries::Queries;
 use super::recordings::Recordings;
 use super::script::{Queue, Script};
 use super::signals::Signals;
@@ -24,6 +26,8 @@ pub struct Ledger {
     pub(super) swapchains: Swapchains,
     descriptors: Descriptors,
     signals: Signals,
+    events: Events,
+    queries: Queries,
     pub(super) structures: Structures,
     queues: BTreeMap<Id, Queue>,
 }
@@ -68,7 +72,9 @@ impl Ledger {
         self.descriptors.observe(call, &mut self.objects)?;
         self.swapchains.observe(call, &mut self.layouts)?;
         self.layouts.observe(call)?;
-        self.memory.observe(call)?;
+        self.memory.observe(call, &mut self.layouts)?;
+        self.events.observe(call)?;
+        self.queries.observe(call)?;
         self.signals.observe(call)
     }
 
@@ -82,6 +88,8 @@ impl Ledger {
             match object.ty {
                 HandleType::ACCELERATION_STRUCTURE_KHR => self.structures.forget(id),
                 HandleType::SWAPCHAIN_KHR => self.swapchains.forget(id),
+                HandleType::EVENT => self.events.forget(id),
+                HandleType::QUERY_POOL => self.queries.forget(id),
                 HandleType::QUEUE => _ = self.queues.remove(&id),
                 _ => {}
             }
@@ -191,11 +199,12 @@ impl Ledger {
     }
 
     fn execute(&mut self, queue: Id, command_buffer: Id) -> Result<()> {
-        let family = self.queues.get(&queue).map_or(0, |queue| queue.family);
+        let Some(&queue) = self.queues.get(&queue) else { return Ok(()) };
         self.recordings.execute(command_buffer, &mut |call| {
-            self.layouts.execute(call, family)?;
+            self.layouts.execute(call, queue.family)?;
             self.structures.execute(call, &self.memory)?;
-            self.signals.observe(call)
+            self.events.execute(call, queue)?;
+            self.queries.observe(call)
         })
     }
 
@@ -240,17 +249,21 @@ impl Ledger {
         let mut made = objects.write(inputs, script);
         self.memory.write_sparse_binds(objects, &made, script);
         self.swapchains.write(objects, &self.layouts, &made, script);
+        let mut queues = Vec::new();
         for (device, gpu) in gpus {
             // A device without a queue has run nothing, but its memory may have been filled.
             let idle = Queue { id: Id::NULL, device: *device, family: 0 };
             let queue = self.queues(*device).max_by_key(|queue| gpu.rank(*queue)).unwrap_or(idle);
             unread += contents::write(self, queue, &made, &mut **gpu, script);
-            if queue != idle {
-                self.signals.write(queue, objects, &mut **gpu, script);
-            }
+            self.events.write(*device, objects, &made, &mut **gpu, script);
+            queues.extend((queue != idle).then_some((queue, gpu)));
         }
         self.memory.write_mappings(&made, script);
         self.structures.write(objects, &self.memory, &made, script);
+        for (queue, gpu) in queues {
+            self.signals.write(queue, objects, script);
+            self.queries.write(queue, objects, &made, &mut **gpu, script);
+        }
         self.descriptors.write(objects, &mut made, script);
         self.recordings.write(objects, &mut made, script);
         made.destroy_temporaries(script);

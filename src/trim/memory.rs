@@ -1,12 +1,13 @@
 //! Where buffers lie in memory, what is mapped, and what is bound to sparse resources.
 
 use super::Call;
+use super::layouts::{Image, Layouts};
 use super::objects::{Made, Objects};
 use super::script::{Queue, Script};
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Reader, Result};
 use crate::schema::{Command, HandleType, Op, vk};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -34,6 +35,8 @@ pub struct Memory {
     pub image_memory: FxHashMap<Id, Id>,
     /// The memory type of each allocation.
     pub types: FxHashMap<Id, u32>,
+    /// The allocations that were imported from a file.
+    imported: FxHashSet<Id>,
     /// The name by which the application asks for addresses.
     pub address_command: Option<&'static str>,
     by_address: BTreeMap<u64, Id>,
@@ -64,7 +67,7 @@ pub fn split_bindings(call: Call) -> Result<Vec<Vec<u8>>> {
 }
 
 impl Memory {
-    pub fn observe(&mut self, call: Call) -> Result<()> {
+    pub fn observe(&mut self, call: Call, layouts: &mut Layouts) -> Result<()> {
         let payload = call.payload;
         match call.command.op {
             Op::CreateBuffer => {
@@ -87,16 +90,18 @@ impl Memory {
             }
             Op::BindImageMemory => {
                 let call: view::BindImageMemory = decode(payload)?;
-                self.image_memory.insert(call.image, call.memory);
+                self.bind_image(call.image, call.memory, layouts);
             }
             Op::BindImageMemory2 => {
                 let infos = decode::<view::BindImageMemory2>(payload)?.bind_infos;
-                self.image_memory.extend(infos.map(|info| (info.image, info.memory)));
+                infos.for_each(|info| self.bind_image(info.image, info.memory, layouts));
             }
             Op::AllocateMemory => {
                 let call: view::AllocateMemory = decode(payload)?;
-                self.types
-                    .extend(call.memory.zip(call.allocate_info.map(|it| it.memory_type_index)));
+                let Some((id, info)) = call.memory.zip(call.allocate_info) else { return Ok(()) };
+                self.types.insert(id, info.memory_type_index);
+                let import = info.next.find::<view::ImportMemoryFdInfoKHR>();
+                self.imported.extend(import.filter(|it| it.handle_type != 0).map(|_| id));
             }
             Op::GetBufferDeviceAddress => {
                 self.address_command = Some(call.command.name);
@@ -120,6 +125,13 @@ impl Memory {
         self.buffers.entry(buffer).and_modify(|buffer| buffer.place = Some((memory, offset)));
     }
 
+    fn bind_image(&mut self, image: Id, memory: Id, layouts: &mut Layouts) {
+        self.image_memory.insert(image, memory);
+        if self.imported.contains(&memory) {
+            layouts.images.entry(image).and_modify(Image::import);
+        }
+    }
+
     pub fn forget(&mut self, id: Id, ty: HandleType) {
         match ty {
             HandleType::BUFFER => {
@@ -129,7 +141,9 @@ impl Memory {
                 }
             }
             HandleType::IMAGE => _ = self.image_memory.remove(&id),
-            HandleType::DEVICE_MEMORY => _ = (self.mappings.remove(&id), self.types.remove(&id)),
+            HandleType::DEVICE_MEMORY => {
+                _ = (self.mappings.remove(&id), self.types.remove(&id), self.imported.remove(&id))
+            }
             HandleType::DEVICE => _ = self.sparse_queues.remove(&id),
             _ => return,
         }

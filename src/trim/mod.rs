@@ -17,13 +17,18 @@
 mod compose;
 mod contents;
 mod descriptors;
+mod drawing;
+mod events;
 mod layouts;
 mod ledger;
 mod memory;
 mod objects;
+mod queries;
 mod recordings;
+mod samples;
 mod schedule;
 mod script;
+pub mod shaders;
 mod signals;
 mod structures;
 mod swapchains;
@@ -31,10 +36,11 @@ mod tap;
 mod trigger;
 mod trimmer;
 
-pub use contents::Reading;
+pub use contents::{Reading, Readout, Region, write_blocks};
 pub use layouts::{Image, Run};
+pub use samples::Twin;
 pub use schedule::Unit;
-pub use script::{Queue, Staging, fields};
+pub use script::{Needs, Queue, fields};
 pub use tap::Tap;
 pub use trimmer::{Next, Opening, Trimmer};
 
@@ -56,7 +62,8 @@ pub trait Gpu {
     /// Gives `deliver` the part of an allocation that the host has mapped, and its offset.
     fn read_mapped(&mut self, memory: Id, deliver: &mut dyn FnMut(u64, &[u8]));
     /// Gives `deliver` the bytes of each resource that can be read, in order.
-    fn read(&mut self, readings: &[Reading], deliver: &mut dyn FnMut(&Reading, &[u8], Staging));
+    fn read(&mut self, readings: &[Reading], deliver: &mut dyn FnMut(&Reading, Readout));
     fn event_is_set(&mut self, event: Id) -> bool;
-    fn query_is_available(&mut self, pool: Id, query: u32) -> bool;
+    /// The first number of its result, if that is available.
+    fn query_result(&mut self, pool: Id, query: u32) -> Option<u64>;
 }

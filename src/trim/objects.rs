@@ -13,7 +13,6 @@ use crate::format::MetaKind;
 use crate::format::annotation::StackId;
 use crate::schema::{self, Command, HandleType, Lifecycle, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::json;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -142,6 +141,17 @@ impl Made {
         self.usable.contains(&id)
     }
 
+    /// Whether the snapshot has every object that a command needs, but for its command buffer.
+    pub fn has_all_of(&self, call: Call) -> bool {
+        let mut has_all = true;
+        let walked = walk::handles(call.command, call.payload, |field, id| {
+            has_all &= field.may_be_ignored
+                || self.has(id)
+                || std::ptr::eq(field, &call.command.parameters[0]);
+        });
+        walked.is_ok() && has_all
+    }
+
     pub fn add(&mut self, id: Id) {
         self.usable.insert(id);
     }
@@ -153,8 +163,7 @@ impl Made {
             let is_alias = record.call.is_some_and(|call| call.0.name.ends_with("KHR"));
             let alias = is_alias.then(|| schema::command_by_name(&format!("{name}KHR"))).flatten();
             if let Some(command) = alias.or_else(|| schema::command_by_name(&name)) {
-                let subject = command.parameters[1].name;
-                script.call(command.name, json!({"device": record.uses[0].0, subject: id.0}));
+                script.destroy(command, record.uses[0].0, id.0);
             }
         }
     }
@@ -175,6 +184,10 @@ impl Objects {
         let mut ids: Vec<Id> = found.map(|entry| *entry.0).collect();
         ids.sort_unstable();
         ids
+    }
+
+    pub fn of_device(&self, device: Id, ty: HandleType) -> impl Iterator<Item = Id> {
+        self.of_type(ty).into_iter().filter(move |id| self.device_of(*id) == device)
     }
 
     pub fn children(&self, parent: Id) -> impl Iterator<Item = Id> {
@@ -200,8 +213,12 @@ impl Objects {
     }
 
     pub fn meta(&mut self, kind: MetaKind, fields: &[u8]) {
-        if kind != MetaKind::DEVICE_PROPERTIES && kind != MetaKind::MEMORY_PROPERTIES {
-            return self.metas.push((kind, fields.into()));
+        match kind {
+            MetaKind::DEVICE_PROPERTIES | MetaKind::MEMORY_PROPERTIES => {}
+            // A snapshot reads contents afresh.
+            MetaKind::BEGIN_INIT | MetaKind::END_INIT => return,
+            MetaKind::INIT_BUFFER | MetaKind::INIT_IMAGE => return,
+            _ => return self.metas.push((kind, fields.into())),
         }
         let id = Reader::new(fields).read().unwrap_or_default();
         let describes = |note: &Arc<Record>| note.metas.iter().any(|meta| meta.0 == kind);

@@ -11,7 +11,7 @@ use crate::codec::{Id, Reader, Result, walk};
 use crate::format::annotation::StackId;
 use crate::schema::{COMMANDS, HandleType, Op, vk};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Destroyed layouts are looked for in the recordings when there are this many more than last time.
@@ -47,16 +47,23 @@ fn has_lasting_effect(op: Op) -> bool {
     use Op::*;
     matches!(
         op,
-        CmdBeginRenderPass
+        CmdBeginQuery
+            | CmdBeginQueryIndexedEXT
+            | CmdBeginRenderPass
             | CmdBeginRenderPass2
             | CmdBuildAccelerationStructuresKHR
             | CmdCopyAccelerationStructureKHR
             | CmdExecuteCommands
             | CmdPipelineBarrier
             | CmdPipelineBarrier2
+            | CmdResetEvent
+            | CmdResetEvent2
             | CmdResetQueryPool
+            | CmdSetEvent
+            | CmdSetEvent2
             | CmdWaitEvents
             | CmdWaitEvents2
+            | CmdWriteAccelerationStructuresPropertiesKHR
     )
 }
 
@@ -230,7 +237,7 @@ impl Recordings {
                 executable.get(&secondary).is_some_and(|begun| is_open || *begun <= recording.ended)
             };
             let is_sound =
-                |call: &Call| names_only(*call, made) && secondaries(*call).all(is_current);
+                |call: &Call| made.has_all_of(*call) && secondaries(*call).all(is_current);
             if is_open {
                 // The application will end it, so it must be begun even if it can never run.
                 recording.calls().take_while(is_sound).for_each(|call| script.copy(call));
@@ -240,12 +247,4 @@ impl Recordings {
             }
         }
     }
-}
-
-fn names_only(call: Call, made: &Made) -> bool {
-    let mut missing = FxHashSet::default();
-    let walked = walk::handles(call.command, call.payload, |field, id| {
-        missing.extend((!field.may_be_ignored && !made.has(id)).then_some(id));
-    });
-    walked.is_ok() && missing.is_empty()
 }

@@ -5,7 +5,7 @@ use crate::capture::{Kind, Order, Producer};
 use crate::codec::Id;
 use crate::format::annotation::{Annotation, StackId};
 use crate::format::{MetaKind, write};
-use crate::schema::{self, vk};
+use crate::schema::{self, Command, vk};
 use serde_json::{Value, json};
 
 /// The thread of every block of a snapshot. The application's threads count from 1.
@@ -23,24 +23,26 @@ pub struct Queue {
     pub family: u32,
 }
 
-/// What a buffer for uploads needs on this device.
+/// The memory that a resource of ours needs on this device.
 #[derive(Clone, Copy)]
-pub struct Staging {
-    pub memory_type: u32,
+pub struct Needs {
+    pub size: u64,
     pub alignment: u64,
-}
-
-/// A buffer of the snapshot's own.
-pub struct Upload {
-    device: u64,
-    pub buffer: u64,
-    memory: u64,
+    pub memory_type: u32,
 }
 
 pub struct Script<'a> {
     producer: Producer,
     order: &'a mut Order,
     ids: u64,
+    /// The command, device and id that will destroy each of our own objects, oldest first.
+    temporaries: Vec<(&'static Command, u64, u64)>,
+    /// The command buffer of ours that is being recorded.
+    commands: u64,
+}
+
+fn command(name: &str) -> &'static Command {
+    schema::command_by_name(name).expect("a command of the registry")
 }
 
 /// The fields of a metadata block: 64-bit numbers, then 32-bit ones.
@@ -51,7 +53,7 @@ pub fn fields(wide: &[u64], narrow: &[u32]) -> Vec<u8> {
 
 impl<'a> Script<'a> {
     pub fn new(producer: Producer, order: &'a mut Order) -> Self {
-        Self { producer, order, ids: FIRST_OWN_ID }
+        Self { producer, order, ids: FIRST_OWN_ID, temporaries: Vec::new(), commands: 0 }
     }
 
     /// An id for an object that lives only inside the snapshot.
@@ -84,7 +86,7 @@ impl<'a> Script<'a> {
 
     /// A call of our own, with its arguments as [`compose`] takes them.
     pub fn call(&mut self, name: &str, arguments: Value) {
-        let command = schema::command_by_name(name).expect("a command of the registry");
+        let command = command(name);
         let payload = &compose::payload(command, &arguments);
         self.copy(Call { command, payload, stack: StackId::default() });
     }
@@ -107,41 +109,72 @@ impl<'a> Script<'a> {
         self.call("vkUnmapMemory", json!({"device": device, "memory": memory}));
     }
 
-    pub fn upload(&mut self, device: Id, bytes: &[u8], usage: u32, staging: Staging) -> Upload {
-        let (device, buffer, memory) = (device.0, self.new_id(), self.new_id());
-        let info = json!({"size": bytes.len(), "usage": usage});
-        self.call(
-            "vkCreateBuffer",
-            json!({"device": device, "pCreateInfo": info, "pBuffer": buffer}),
-        );
-        let Staging { memory_type, alignment } = staging;
-        let size = (bytes.len() as u64).next_multiple_of(alignment);
+    /// Destroys the objects that `work` makes once it is done.
+    pub fn scope(&mut self, work: impl FnOnce(&mut Self)) {
+        let older = self.temporaries.len();
+        work(self);
+        for (command, device, id) in self.temporaries.split_off(older).into_iter().rev() {
+            self.destroy(command, device, id);
+        }
+    }
+
+    pub fn destroy(&mut self, command: &Command, device: u64, id: u64) {
+        self.call(command.name, json!({"device": device, command.parameters[1].name: id}));
+    }
+
+    /// An id for an object that this command destroys at the end of the scope.
+    pub fn temporary(&mut self, device: u64, destroyer: &str) -> u64 {
+        let id = self.new_id();
+        self.temporaries.push((command(destroyer), device, id));
+        id
+    }
+
+    /// Makes an object for this scope, of a kind such as `ImageView`.
+    pub fn create(&mut self, device: u64, kind: &str, info: Value) -> u64 {
+        let id = self.temporary(device, &format!("vkDestroy{kind}"));
+        let Command { name, parameters, .. } = command(&format!("vkCreate{kind}"));
+        self.call(name, json!({"device": device, "pCreateInfo": info, parameters[3].name: id}));
+        id
+    }
+
+    /// A `Buffer` or an `Image` for this scope, and its memory, whose allocation chains `link`.
+    pub fn resource(
+        &mut self,
+        device: u64,
+        kind: &str,
+        info: Value,
+        Needs { size, alignment, memory_type }: Needs,
+        link: Value,
+    ) -> (u64, u64) {
+        let memory = self.temporary(device, "vkFreeMemory");
+        let (id, subject) = (self.create(device, kind, info), &kind.to_lowercase());
         let needs =
             json!({"size": size, "alignment": alignment, "memoryTypeBits": 1u32 << memory_type});
         self.call(
-            "vkGetBufferMemoryRequirements",
-            json!({"device": device, "buffer": buffer, "pMemoryRequirements": needs}),
+            &format!("vkGet{kind}MemoryRequirements"),
+            json!({"device": device, subject: id, "pMemoryRequirements": needs}),
         );
-        let flags = (usage & vk::BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT != 0).then(|| {
-            let s_type = vk::STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO;
-            json!({"sType": s_type, "flags": vk::MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT})
-        });
-        let info = json!({"pNext": flags, "allocationSize": size, "memoryTypeIndex": memory_type});
+        let info = json!({"pNext": link, "allocationSize": size, "memoryTypeIndex": memory_type});
         self.call(
             "vkAllocateMemory",
             json!({"device": device, "pAllocateInfo": info, "pMemory": memory}),
         );
-        self.call(
-            "vkBindBufferMemory",
-            json!({"device": device, "buffer": buffer, "memory": memory}),
-        );
-        self.fill(Id(device), memory, 0, bytes);
-        Upload { device, buffer, memory }
+        let binding = json!({"device": device, subject: id, "memory": memory});
+        self.call(&format!("vkBind{kind}Memory"), binding);
+        (id, memory)
     }
 
-    pub fn release(&mut self, Upload { device, buffer, memory }: Upload) {
-        self.call("vkDestroyBuffer", json!({"device": device, "buffer": buffer}));
-        self.call("vkFreeMemory", json!({"device": device, "memory": memory}));
+    /// A buffer for this scope with these bytes, in the kind of memory that a `like` one has.
+    pub fn upload(&mut self, device: Id, bytes: &[u8], usage: u32, like: Needs) -> u64 {
+        let flags = (usage & vk::BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT != 0).then(|| {
+            let s_type = vk::STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO;
+            json!({"sType": s_type, "flags": vk::MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT})
+        });
+        let needs = Needs { size: (bytes.len() as u64).next_multiple_of(like.alignment), ..like };
+        let info = json!({"size": bytes.len(), "usage": usage});
+        let (buffer, memory) = self.resource(device.0, "Buffer", info, needs, flags.into());
+        self.fill(device, memory, 0, bytes);
+        buffer
     }
 
     /// Submits one batch and waits for it.
@@ -151,18 +184,30 @@ impl<'a> Script<'a> {
         self.call("vkQueueWaitIdle", json!({"queue": queue.id.0}));
     }
 
-    /// Runs the commands that `record` writes for the command buffer that it is given.
-    pub fn run(&mut self, queue: Queue, record: impl FnOnce(&mut Self, u64)) {
-        let (device, pool, buffer) = (queue.device.0, self.new_id(), self.new_id());
-        let info = json!({"queueFamilyIndex": queue.family});
-        let create = json!({"device": device, "pCreateInfo": info, "pCommandPool": pool});
-        self.call("vkCreateCommandPool", create);
-        self.allocate_command_buffer(queue.device, Id(pool), 0, Id(buffer));
-        self.call("vkBeginCommandBuffer", json!({"commandBuffer": buffer, "pBeginInfo": {}}));
-        record(self, buffer);
-        self.call("vkEndCommandBuffer", json!({"commandBuffer": buffer}));
-        self.submit(queue, json!({"pCommandBuffers": [buffer]}), Id::NULL);
-        self.call("vkDestroyCommandPool", json!({"device": device, "commandPool": pool}));
+    /// Runs the commands that `work` records.
+    pub fn run(&mut self, queue: Queue, work: impl FnOnce(&mut Self)) {
+        self.scope(|script| {
+            let info = json!({"queueFamilyIndex": queue.family});
+            let pool = script.create(queue.device.0, "CommandPool", info);
+            script.commands = script.new_id();
+            script.allocate_command_buffer(queue.device, Id(pool), 0, Id(script.commands));
+            script.record("vkBeginCommandBuffer", json!({"pBeginInfo": {}}));
+            work(script);
+            script.record("vkEndCommandBuffer", json!({}));
+            script.submit(queue, json!({"pCommandBuffers": [script.commands]}), Id::NULL);
+        });
+    }
+
+    /// A command inside [`Self::run`], with its arguments but for the command buffer.
+    pub fn record(&mut self, name: &str, mut arguments: Value) {
+        arguments["commandBuffer"] = self.commands.into();
+        self.call(name, arguments);
+    }
+
+    /// The same for a command that the application recorded into a command buffer of its own.
+    pub fn record_again(&mut self, call: Call) {
+        let payload = &[&self.commands.to_le_bytes(), &call.payload[size_of::<Id>()..]].concat();
+        self.copy(Call { payload, ..call });
     }
 
     pub fn allocate_command_buffer(&mut self, device: Id, pool: Id, level: u32, buffer: Id) {

@@ -1,12 +1,11 @@
-//! Fences, semaphores, events and queries, as they are once all submitted work has run.
+//! Fences and semaphores, as they are once all submitted work has run.
 
+use super::Call;
 use super::objects::Objects;
 use super::script::{Queue, Script};
-use super::{Call, Gpu};
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Result};
 use crate::schema::{HandleType, Op, vk};
-use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
@@ -27,19 +26,10 @@ struct Semaphore {
     awaited: u64,
 }
 
-struct QueryPool {
-    ty: u32,
-    /// Queries that were never reset cannot be asked about.
-    ever_reset: RangeSet<u32>,
-}
-
 #[derive(Default)]
 pub struct Signals {
     fences: FxHashMap<Id, Fence>,
     semaphores: FxHashMap<Id, Semaphore>,
-    /// Whether the host may ask for each one's state.
-    events: FxHashMap<Id, bool>,
-    query_pools: FxHashMap<Id, QueryPool>,
 }
 
 impl Signals {
@@ -95,26 +85,6 @@ impl Signals {
                 })
                 .inspect(|info| self.wait(info.semaphore, 0));
             }
-            Op::CreateEvent => {
-                let call: view::CreateEvent = decode(payload)?;
-                let is_visible =
-                    call.create_info.map(|it| it.flags & vk::EVENT_CREATE_DEVICE_ONLY_BIT == 0);
-                self.events.extend(call.event.zip(is_visible));
-            }
-            Op::CreateQueryPool => {
-                let call: view::CreateQueryPool = decode(payload)?;
-                let Some((id, info)) = call.query_pool.zip(call.create_info) else { return Ok(()) };
-                self.query_pools
-                    .insert(id, QueryPool { ty: info.query_type, ever_reset: RangeSet::new() });
-                if info.flags & vk::QUERY_POOL_CREATE_RESET_BIT_KHR != 0 {
-                    self.reset_queries(id, 0, info.query_count);
-                }
-            }
-            // The two have the same parameters, after a device or a command buffer.
-            Op::ResetQueryPool | Op::CmdResetQueryPool => {
-                let call: view::ResetQueryPool = decode(payload)?;
-                self.reset_queries(call.query_pool, call.first_query, call.query_count);
-            }
             _ => {}
         }
         Ok(())
@@ -124,16 +94,7 @@ impl Signals {
         match ty {
             HandleType::FENCE => _ = self.fences.remove(&id),
             HandleType::SEMAPHORE => _ = self.semaphores.remove(&id),
-            HandleType::EVENT => _ = self.events.remove(&id),
-            HandleType::QUERY_POOL => drop(self.query_pools.remove(&id)),
             _ => {}
-        }
-    }
-
-    fn reset_queries(&mut self, pool: Id, first: u32, count: u32) {
-        let queries = first..first.saturating_add(count);
-        if let Some(pool) = self.query_pools.get_mut(&pool).filter(|_| !queries.is_empty()) {
-            pool.ever_reset.insert(queries);
         }
     }
 
@@ -162,11 +123,8 @@ impl Signals {
         self.semaphores.values().any(|it| it.awaited > it.value && !it.is_shared)
     }
 
-    pub fn write(&self, queue: Queue, objects: &Objects, gpu: &mut dyn Gpu, script: &mut Script) {
-        let own = |ty| {
-            let ids = objects.of_type(ty).into_iter();
-            ids.filter(|id| objects.device_of(*id) == queue.device)
-        };
+    pub fn write(&self, queue: Queue, objects: &Objects, script: &mut Script) {
+        let own = |ty| objects.of_device(queue.device, ty);
         for id in own(HandleType::FENCE) {
             match self.fences.get(&id).map(|fence| (fence.initial, fence.is_signalled)) {
                 Some((false, true)) => script.submit(queue, json!({}), id),
@@ -192,52 +150,6 @@ impl Signals {
                     json!({"pNext": values, "pSignalSemaphores": [id.0]}),
                     Id::NULL,
                 );
-            }
-        }
-        for id in own(HandleType::EVENT) {
-            if self.events.get(&id) == Some(&true) && gpu.event_is_set(id) {
-                script.call("vkSetEvent", json!({"device": queue.device.0, "event": id.0}));
-            }
-        }
-        for id in own(HandleType::QUERY_POOL) {
-            if let Some(pool) = self.query_pools.get(&id).filter(|it| !it.ever_reset.is_empty()) {
-                script.run(queue, |script, commands| pool.write(id, gpu, script, commands));
-            }
-        }
-    }
-}
-
-impl QueryPool {
-    /// No command sets a query's result, so an available one is only made available again.
-    fn write(&self, id: Id, gpu: &mut dyn Gpu, script: &mut Script, commands: u64) {
-        let with = |mut arguments: serde_json::Value| {
-            (arguments["commandBuffer"], arguments["queryPool"]) = (commands.into(), id.0.into());
-            arguments
-        };
-        let is_bracketed = [
-            vk::QUERY_TYPE_OCCLUSION,
-            vk::QUERY_TYPE_PIPELINE_STATISTICS,
-            vk::QUERY_TYPE_TRANSFORM_FEEDBACK_STREAM_EXT,
-            vk::QUERY_TYPE_PRIMITIVES_GENERATED_EXT,
-            vk::QUERY_TYPE_MESH_PRIMITIVES_GENERATED_EXT,
-        ]
-        .contains(&self.ty);
-        for queries in self.ever_reset.iter() {
-            let reset = json!({"firstQuery": queries.start, "queryCount": queries.len()});
-            script.call("vkCmdResetQueryPool", with(reset));
-            let can_restore = is_bracketed || self.ty == vk::QUERY_TYPE_TIMESTAMP;
-            for query in queries.clone().filter(|it| can_restore && gpu.query_is_available(id, *it))
-            {
-                if is_bracketed {
-                    script.call("vkCmdBeginQuery", with(json!({"query": query})));
-                    script.call("vkCmdEndQuery", with(json!({"query": query})));
-                } else {
-                    let stage = vk::PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT;
-                    script.call(
-                        "vkCmdWriteTimestamp",
-                        with(json!({"pipelineStage": stage, "query": query})),
-                    );
-                }
             }
         }
     }

@@ -8,7 +8,7 @@
 use super::Call;
 use super::memory::Memory;
 use super::objects::{Made, Objects};
-use super::script::{Script, Staging};
+use super::script::{Needs, Script};
 use crate::codec::view::{self, List, decode};
 use crate::codec::{Attribute, Id, Reader, Result};
 use crate::format::{MetaKind, write};
@@ -154,31 +154,36 @@ impl Structures {
             self.builds.iter().filter(|it| made.has(*it.0) && has_inputs(it.1)).collect();
         builds.sort_unstable_by_key(|(_, build)| (build.is_top_level, build.number));
         for (&id, build) in builds {
-            let (device, mut info) = (objects.device_of(id), build.info.clone());
-            // An update is written as a whole build, since what it started from is gone.
-            info[build.mode_at..][..12].fill(0);
-            info[build.mode_at + 12..][..8].copy_from_slice(&id.0.to_le_bytes());
-            let saved = build.saved.as_ref().zip(build.instances).zip(memory.address_command);
-            let upload = saved.map(|(((bytes, memory_type), (address, _)), ask)| {
-                let usage = vk::BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
-                    | vk::BUFFER_USAGE_ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_BIT_KHR;
-                let upload = script.upload(device, bytes, usage, Staging { memory_type: *memory_type, alignment: 256 });
-                script.call(ask, json!({"device": device.0, "pInfo": {"buffer": upload.buffer}, "result": UNUSED_ADDRESS}));
-                if let Some(at) = info.windows(8).position(|bytes| bytes == address.to_le_bytes()) {
-                    info[at..][..8].copy_from_slice(&UNUSED_ADDRESS.to_le_bytes());
-                }
-                upload
-            });
-            let array_of_one = |kind: u32| {
-                let word = kind | Attribute::ARRAY | Attribute::STRUCT | Attribute::HAS_DATA;
-                [&word.to_le_bytes()[..], &1u64.to_le_bytes()].concat()
-            };
-            let fields =
-                [array_of_one(0), info, array_of_one(Attribute::NESTED), build.ranges.clone()]
-                    .concat();
-            // This block has the device where others have the thread.
-            script.block(|block| write::meta(block, MetaKind::BUILD_STRUCTURES, device.0, &fields));
-            upload.into_iter().for_each(|upload| script.release(upload));
+            script.scope(|script| build.write(id, objects.device_of(id), memory, script));
         }
+    }
+}
+
+impl Build {
+    fn write(&self, id: Id, device: Id, memory: &Memory, script: &mut Script) {
+        let mut info = self.info.clone();
+        // An update is written as a whole build, since what it started from is gone.
+        info[self.mode_at..][..12].fill(0);
+        info[self.mode_at + 12..][..8].copy_from_slice(&id.0.to_le_bytes());
+        if let (Some((bytes, memory_type)), Some((address, _)), Some(ask)) =
+            (&self.saved, self.instances, memory.address_command)
+        {
+            let usage = vk::BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
+                | vk::BUFFER_USAGE_ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_BIT_KHR;
+            let like = Needs { size: 0, alignment: 256, memory_type: *memory_type };
+            let asked = json!({"buffer": script.upload(device, bytes, usage, like)});
+            script.call(ask, json!({"device": device.0, "pInfo": asked, "result": UNUSED_ADDRESS}));
+            if let Some(at) = info.windows(8).position(|bytes| bytes == address.to_le_bytes()) {
+                info[at..][..8].copy_from_slice(&UNUSED_ADDRESS.to_le_bytes());
+            }
+        }
+        let array_of_one = |kind: u32| {
+            let word = kind | Attribute::ARRAY | Attribute::STRUCT | Attribute::HAS_DATA;
+            [&word.to_le_bytes()[..], &1u64.to_le_bytes()].concat()
+        };
+        let fields =
+            [array_of_one(0), info, array_of_one(Attribute::NESTED), self.ranges.clone()].concat();
+        // This block has the device where others have the thread.
+        script.block(|block| write::meta(block, MetaKind::BUILD_STRUCTURES, device.0, &fields));
     }
 }

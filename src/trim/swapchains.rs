@@ -142,14 +142,15 @@ impl Swapchains {
                 state.extend(fields(&[0; 3], &[]));
             }
             script.meta(MetaKind::SWAPCHAIN_STATE, &state, &[]);
-            swapchain.acquired.iter().for_each(|index| acquire(script, device, id, *index));
+            for &index in &swapchain.acquired {
+                script.scope(|script| acquire(script, device, id, index));
+            }
         }
     }
 }
 
 fn acquire(script: &mut Script, device: u64, swapchain: Id, index: u32) {
-    let fence = script.new_id();
-    script.call("vkCreateFence", json!({"device": device, "pCreateInfo": {}, "pFence": fence}));
+    let fence = script.create(device, "Fence", json!({}));
     script.call(
         "vkAcquireNextImageKHR",
         json!({
@@ -162,5 +163,4 @@ fn acquire(script: &mut Script, device: u64, swapchain: Id, index: u32) {
     );
     let wait = json!({"device": device, "pFences": [fence], "waitAll": 1, "timeout": u64::MAX});
     script.call("vkWaitForFences", wait);
-    script.call("vkDestroyFence", json!({"device": device, "fence": fence}));
 }

@@ -26,7 +26,7 @@ pub struct Trimmer {
     /// Changes only under the lock of `state`.
     epoch: AtomicU64,
     state: Mutex<State>,
-    /// Shared by every call that uses a queue, and exclusive while a snapshot uses them.
+    /// Exclusive while a snapshot uses the queues of every device.
     pub queues: Arc<RwLock<()>>,
     settings: Settings,
     trigger: Trigger,

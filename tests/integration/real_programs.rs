@@ -68,6 +68,7 @@ fn vkcube() {
         witness(&folder, &program, 0, &["semaphore-reuse"])?;
         let stock = GfxReconstruct::find()?;
         stock.calls(&folder, CAPTURE)?;
+        trimming::assert_frames_replay_alike(&folder, CAPTURE, &stock.replay(&folder, CAPTURE)?)?;
         stock.assert_replays_like_its_own(&folder, &program, 20)
     });
 }

@@ -9,11 +9,19 @@ use x11rb::protocol::{xproto, xtest};
 
 use crate::harness::{
     CAPTURE, Checked, Folder, GfxReconstruct, Outcome, Pixels, Program, Skip, assert_contains,
-    attempt, eventually, installed, scenario,
+    attempt, eventually, installed, scenario, vkwitness,
 };
 
 /// To the end of any of these programs.
 const LAST: u64 = 999_999;
+
+/// Complaints that come with stock replay itself: about the shader that translates addresses, about
+/// a host pointer that it passes as null, and about a structure that it restored without a build.
+const OF_THE_REPLAYER: [&str; 3] = [
+    "VUID-VkShaderModuleCreateInfo-pCode-08740",
+    "VUID-vkGetMemoryHostPointerPropertiesEXT-pHostPointer-parameter",
+    "VUID-vkCmdWriteAccelerationStructuresPropertiesKHR-pAccelerationStructures-04964",
+];
 
 macro_rules! tests {
     ($($check:ident: $($name:ident),+;)+) => {$($(
@@ -27,13 +35,14 @@ macro_rules! tests {
 tests! {
     replays_whole_and_from_frame_2:
         carried_buffers, carried_mapped_memory, carried_images, carried_planes,
-        carried_mixed_layouts, carried_texture, carried_samples, carried_depth_samples,
+        carried_mixed_layouts, carried_texture, carried_samples, carried_wide_samples,
+        carried_depth_samples, carried_stencil_samples, carried_events, carried_occlusion,
         carried_descriptors, carried_recordings, carried_open_recording, carried_signals,
         carried_acquired_image, carried_past_a_blocked_queue,
         feature_mesh_shader, feature_pipeline_library, feature_shader_object,
         feature_host_image_copy, feature_sparse, feature_host_import, feature_fd_import;
     replays_with_new_addresses:
-        feature_device_address, feature_ray_query, feature_ray_pipeline;
+        feature_device_address, feature_ray_query, feature_ray_pipeline, feature_compaction;
     replays_from_every_submit:
         generated_mips, atlas_updates, ring_buffer, suspended_rendering, partial_maps,
         page_shared_with_shader, preinitialized_image, command_buffer_changes_threads;
@@ -51,11 +60,23 @@ fn complaints(outcome: &Outcome) -> BTreeSet<&str> {
 }
 
 #[track_caller]
+fn assert_no_new_complaints(outcome: &Outcome, original: &Outcome) {
+    let mut new = &complaints(outcome) - &complaints(original);
+    new.retain(|id| !OF_THE_REPLAYER.iter().any(|known| id.starts_with(known)));
+    assert!(new.is_empty(), "{new:?} from {outcome}");
+}
+
+#[track_caller]
 fn assert_same_frames(replayed: &[Pixels], expected: &[Pixels]) {
     assert_eq!(replayed.len(), expected.len(), "frames replayed and expected");
     let differing =
         replayed.iter().zip(expected).position(|(replayed, expected)| replayed != expected);
     assert_eq!(differing, None, "this frame of the range has other pixels");
+}
+
+/// What a scenario computed for a frame, and saved because of `--pixels`.
+fn presented(folder: &Folder, frame: usize) -> Pixels {
+    Pixels::from_bgra(&std::fs::read(folder.path(&format!("{frame}.bgra"))).unwrap())
 }
 
 /// Replays a scenario, whole and trimmed, with these options of the replayer.
@@ -65,21 +86,22 @@ fn assert_carried(name: &str, options: &[&str]) -> Checked {
     let witnessed = whole.witness(&program, 0)?;
     witnessed.assert_silent();
     let trimmed = trim(&part, &["--frames", &format!("2-{LAST}")], &program)?;
-    assert!(complaints(&trimmed).is_subset(&complaints(&witnessed.outcome)), "{trimmed}");
+    assert_no_new_complaints(&trimmed, &witnessed.outcome);
     assert!(!trimmed.stderr.contains("warning:"), "{trimmed}");
     assert_eq!(part.audit(CAPTURE), []);
     let [of_whole, of_part] = [&whole, &part].map(|folder| {
         Ok(folder.run(&stock.replayer(CAPTURE)?.args(options).with_validation()?).exits_with(0))
     });
     let (of_whole, of_part) = (of_whole?, of_part?);
-    assert!(complaints(&of_part).is_subset(&complaints(&of_whole)), "{of_part}");
+    for replayed in [of_whole, of_part] {
+        assert_no_new_complaints(&replayed, &witnessed.outcome);
+    }
     let frames = GfxReconstruct::screenshots(&whole, CAPTURE);
     assert!(frames.len() >= 2);
     for file in whole.files(".bgra") {
-        let presented = Pixels::from_bgra(&std::fs::read(whole.path(&file)).unwrap());
         let frame: usize = file.trim_end_matches(".bgra").parse().unwrap();
         assert!(
-            frames[frame - 1] == presented,
+            frames[frame - 1] == presented(&whole, frame),
             "frame {frame} of the whole capture has other pixels"
         );
     }
@@ -150,7 +172,9 @@ pub fn assert_frames_replay_alike(folder: &Folder, capture: &str, frames: &[Pixe
     let first = last.saturating_sub(3);
     let range = format!("{}-{last}", first + 1);
     let options = ["--frames", &range, "--set", "quit_after_capture_frames=true"];
-    trim(&part, &options, &replaying(&stock, folder, capture)?)?;
+    let original = trim(&part, &options, &replaying(&stock, folder, capture)?.with_validation()?)?;
+    let validated = part.run(&replaying(&stock, &part, CAPTURE)?.with_validation()?);
+    assert_no_new_complaints(&validated, &original);
     assert_same_frames(&stock.replay(&part, CAPTURE)?, &frames[first..last]);
     let rules = |findings: Vec<vkwitness::finding::Finding>| {
         BTreeSet::from_iter(findings.into_iter().map(|it| it.rule))
@@ -203,9 +227,69 @@ fn snapshots_of_memory_that_is_not_coherent() {
             trim(&folder, &["--frames", "2"], &program.with_hardware_layer(&folder))?;
             let replayer = GfxReconstruct::find()?.replayer(CAPTURE)?;
             folder.run(&replayer.with_hardware_layer(&folder)).exits_with(0);
-            let presented = Pixels::from_bgra(&std::fs::read(folder.path("2.bgra")).unwrap());
-            assert_same_frames(&GfxReconstruct::screenshots(&folder, CAPTURE), &[presented]);
+            assert_same_frames(
+                &GfxReconstruct::screenshots(&folder, CAPTURE),
+                &[presented(&folder, 2)],
+            );
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn imports_of_memory_that_the_host_cannot_map() {
+    attempt(|| {
+        for (options, skipped) in [(&[][..], 0), (&["--frames", "2-9"], 1)] {
+            let (folder, stock) = (Folder::new(), GfxReconstruct::find()?);
+            let program = scenario("feature_fd_import").args(["--pixels", "."]);
+            let outcome = trim(&folder, options, &program.with_hardware_layer(&folder))?;
+            assert!(!outcome.stderr.contains("could not be read"), "{outcome}");
+            assert_eq!(folder.audit(CAPTURE), []);
+            if stock.is_old {
+                return Err(Skip::optional("GFXReconstruct 0.9.18 cannot replay imports"));
+            }
+            folder.run(&stock.replayer(CAPTURE)?.with_hardware_layer(&folder)).exits_with(0);
+            let replayed = GfxReconstruct::screenshots(&folder, CAPTURE);
+            let expected = Vec::from_iter((2..=5).map(|frame| presented(&folder, frame)));
+            assert_same_frames(&replayed[1 - skipped..], &expected);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_snapshot_has_the_names_of_the_living() {
+    attempt(|| {
+        let folder = Folder::new();
+        trim(&folder, &["--frames", "2"], &scenario("carried_recordings"))?;
+        let names = ["calls", CAPTURE, "--name", "vkSetDebugUtilsObjectNameEXT"];
+        let listed = folder.run(&vkwitness(&names)).exits_with(0).stdout;
+        for name in ["recorded once", "input", "copy word"] {
+            assert_contains(&listed, name);
+        }
+        assert!(!listed.contains("'gone'"), "{listed}");
+        Ok(())
+    });
+}
+
+#[test]
+fn the_variables_of_gfxreconstruct_choose_submits() {
+    attempt(|| {
+        let submits_in = |variables: &[(&str, &str)]| {
+            let folder = Folder::new();
+            folder.write("go", "");
+            let program = variables.iter().fold(cube(&["--c", "8"])?, |program, (name, value)| {
+                program.env(&format!("GFXRECON_CAPTURE_{name}"), value)
+            });
+            let triggered = ["--set", "capture_trigger_file=go"];
+            trim(&folder, if variables.len() > 1 { &triggered } else { &[] }, &program)?;
+            let info = folder.run(&vkwitness(&["info", CAPTURE, "--format", "json"])).stdout;
+            let info: serde_json::Value = serde_json::from_str(&info).unwrap();
+            Ok(["first_submit", "submits"].map(|key| info[key].as_u64().unwrap()))
+        };
+        assert_eq!(submits_in(&[("QUEUE_SUBMITS", "3-5")])?, [3, 3]);
+        let trigger = [("TRIGGER_BOUNDARY", "queue_submits"), ("TRIGGER_FRAMES", "2")];
+        assert_eq!(submits_in(&trigger)?, [1, 2]);
         Ok(())
     });
 }

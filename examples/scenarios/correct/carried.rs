@@ -5,8 +5,7 @@ use ash::vk::{self, DescriptorType as Type, ImageAspectFlags as Aspect};
 
 use crate::scene::{IMAGE_BYTES, PIXELS, Scene, pattern};
 use crate::support::{
-    Batch, Binding, Buffer, Cmd, DEPTH_FORMAT, Graphics, Image, ImageDesc, Pipeline, Place, Use,
-    bytes_of, skip,
+    Batch, Binding, Buffer, Cmd, Graphics, ImageDesc, Pipeline, Place, Use, bytes_of, skip,
 };
 
 scenarios! { Correct:
@@ -16,12 +15,12 @@ scenarios! { Correct:
     carried_planes needs MultiPlane,
     carried_mixed_layouts,
     carried_texture,
-    carried_samples,
-    carried_depth_samples,
     carried_descriptors,
     carried_recordings,
     carried_open_recording,
     carried_signals,
+    carried_events,
+    carried_occlusion needs PreciseOcclusion,
     carried_acquired_image,
     carried_past_a_blocked_queue,
 }
@@ -252,65 +251,6 @@ fn carried_texture(s: &Scene) {
     );
 }
 
-/// Draws into a multisampled image, and leaves it ready to be sampled.
-fn multisampled(s: &Scene, desc: ImageDesc, graphics: Graphics) -> Image {
-    let image =
-        s.image("multisampled", ImageDesc { samples: vk::SampleCountFlags::TYPE_4, ..desc });
-    s.scope(|| {
-        let samples = vk::PipelineMultisampleStateCreateInfo::default()
-            .rasterization_samples(image.desc.samples);
-        let pipeline = s.graphics_with(graphics, |info| {
-            s.graphics_from("samples", &info.multisample_state(&samples))
-        });
-        let target = s.attachment(image);
-        s.run(|cmd| {
-            cmd.transition(image, Use::NOTHING, target.usage());
-            cmd.bind(pipeline);
-            cmd.render(target, || cmd.draw(3));
-            cmd.transition(image, target.usage(), Use::COMPUTE_READ.in_layout(Use::SAMPLED.layout));
-        });
-    });
-    image
-}
-
-/// Checks the first channel of each sample, in 255ths. Odd columns are covered.
-fn expect_samples(s: &Scene, image: Image, covered: u32, uncovered: u32) {
-    let source = "
-        layout(local_size_x = 32) in;
-        layout(binding = 0) uniform sampler2DMS picture;
-        layout(binding = 1) writeonly buffer Output { uint words[]; };
-        void main() {
-            ivec2 at = ivec2(gl_LocalInvocationID.x, gl_WorkGroupID.x);
-            for (int i = 0; i < 4; i++)
-                words[4 * gl_GlobalInvocationID.x + i] = uint(round(255 * texelFetch(picture, at, i).r));
-        }";
-    let pipeline =
-        s.compute("samples", source, &[Type::COMBINED_IMAGE_SAMPLER, Type::STORAGE_BUFFER]);
-    let sample = |at: usize| if at / 4 % 2 == 1 { covered } else { uncovered };
-    s.expect_written(&Vec::from_iter((0..4 * PIXELS).map(sample)), |cmd, output| {
-        cmd.compute(pipeline, s.set(pipeline, &[s.sampled(image), Binding::storage(output)]), 32);
-    });
-}
-
-fn carried_samples(s: &Scene) {
-    let fragment = "
-        layout(location = 0) out vec4 color;
-        void main() { color = vec4(0.2); gl_SampleMask[0] = int(gl_FragCoord.x) % 2 * 15; }";
-    let image = multisampled(s, ImageDesc::COLOR, Graphics { fragment, ..Graphics::default() });
-    s.cut();
-    expect_samples(s, image, 51, 0);
-}
-
-fn carried_depth_samples(s: &Scene) {
-    let fragment =
-        "void main() { gl_FragDepth = 0.2; gl_SampleMask[0] = int(gl_FragCoord.x) % 2 * 15; }";
-    let graphics =
-        Graphics { fragment, color: None, depth: Some(DEPTH_FORMAT), ..Graphics::default() };
-    let image = multisampled(s, ImageDesc::DEPTH, graphics);
-    s.cut();
-    expect_samples(s, image, 51, 255);
-}
-
 /// Descriptors that came by an overflowing write, a copy and a template, and an inline block.
 fn carried_descriptors(s: &Scene) {
     let source = "
@@ -436,6 +376,57 @@ fn carried_signals(s: &Scene) {
     s.submit_batch(Batch::of(&[second]).wait(binary, 0, Use::ANYTHING).fence(reset));
     s.wait(reset);
     s.show(output, &[8]);
+}
+
+/// Each wait has to match the command that set its event, or it is invalid and may never end.
+fn carried_events(s: &Scene) {
+    let info = vk::EventCreateInfo::default().flags(vk::EventCreateFlags::DEVICE_ONLY);
+    let [hidden, reset] =
+        ["device only", "reset"].map(|name| s.own(name, unsafe { s.create_event(&info, None) }));
+    let (legacy, source) = (s.event("legacy"), s.buffer("source", 8));
+    let (first, second) = (source.slice(0, 4), source.slice(4, 4));
+    let barriers = [first.barrier(Use::COPY_DST, Use::COPY_SRC)];
+    let dependency = vk::DependencyInfo::default().buffer_memory_barriers(&barriers);
+    let copy = Use::COPY_DST.legacy_stage();
+    s.run(|cmd| unsafe {
+        cmd.fill(first, 1);
+        cmd.fill(second, 2);
+        s.cmd_set_event2(cmd.handle, hidden, &dependency);
+        s.cmd_set_event(cmd.handle, legacy, copy);
+        s.cmd_set_event2(cmd.handle, reset, &dependency);
+    });
+    s.run(|cmd| unsafe { s.cmd_reset_event2(cmd.handle, reset, Use::ANYTHING.stage) });
+    s.cut();
+    s.expect_written(&[1, 2], |cmd, output| unsafe {
+        s.cmd_wait_events2(cmd.handle, &[hidden], &[dependency]);
+        let barriers = [Use::COPY_DST.legacy_before(Use::COPY_SRC)];
+        s.cmd_wait_events(cmd.handle, &[legacy], copy, copy, &barriers, &[], &[]);
+        cmd.copy(source, output);
+    });
+}
+
+/// Counts from before the cut are copied after it. The last query is never begun.
+fn carried_occlusion(s: &Scene) {
+    let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::OCCLUSION);
+    let pool = s.own("occlusion", unsafe { s.create_query_pool(&info.query_count(4), None) });
+    let pipeline = s.graphics("white", Graphics::default());
+    s.run(|cmd| unsafe {
+        s.cmd_reset_query_pool(cmd.handle, pool, 0, 4);
+        s.render(cmd, || {
+            cmd.bind(pipeline);
+            for (query, (side, times)) in (0..).zip([(3, 1), (32, 0), (31, 1200)]) {
+                cmd.viewport(vk::Extent2D { width: side, height: side }.into());
+                s.cmd_begin_query(cmd.handle, pool, query, vk::QueryControlFlags::PRECISE);
+                s.cmd_draw(cmd.handle, 3, times, 0, 0);
+                s.cmd_end_query(cmd.handle, pool, query);
+            }
+        });
+    });
+    s.cut();
+    s.expect_written(&[9, 1, 0, 1, 31 * 31 * 1200, 1], |cmd, output| unsafe {
+        let flags = vk::QueryResultFlags::WAIT | vk::QueryResultFlags::WITH_AVAILABILITY;
+        s.cmd_copy_query_pool_results(cmd.handle, pool, 0, 3, output.handle, 0, 8, flags);
+    });
 }
 
 /// An image is drawn before one present, and shown by the next.

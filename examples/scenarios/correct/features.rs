@@ -6,7 +6,7 @@ use ash::{ext, khr};
 
 use crate::scene::{COPY_WORD, IMAGE_BYTES, MESH_TRIANGLE, PIXELS, Scene, pattern};
 use crate::support::{
-    Binding, Buffer, Cmd, Graphics, ImageDesc, Pipeline, Place, Use, bytes_of, skip, spirv,
+    Binding, Buffer, Cmd, Graphics, ImageDesc, Pipeline, Place, Use, bytes_of, spirv,
 };
 
 scenarios! { Correct:
@@ -14,13 +14,12 @@ scenarios! { Correct:
     feature_descriptor_buffer needs DeviceAddress & DescriptorBuffer,
     feature_ray_query needs DeviceAddress & AccelerationStructure & RayQuery,
     feature_ray_pipeline needs DeviceAddress & AccelerationStructure & RayPipeline,
+    feature_compaction needs DeviceAddress & AccelerationStructure,
     feature_mesh_shader needs MeshShader,
     feature_pipeline_library needs PipelineLibrary,
     feature_shader_object needs ShaderObject,
     feature_host_image_copy needs HostImageCopy,
     feature_sparse needs Sparse,
-    feature_host_import needs HostImport,
-    feature_fd_import needs FileImport,
 }
 
 fn halves(address: u64) -> [u32; 2] {
@@ -145,6 +144,7 @@ fn build(s: &Scene, top: bool, input: &[u32]) -> vk::AccelerationStructureKHR {
         let device_address = s.address(s.buffer("build scratch", 1 << 20)).next_multiple_of(256);
         let info = vk::AccelerationStructureBuildGeometryInfoKHR::default()
             .ty(level)
+            .flags(vk::BuildAccelerationStructureFlagsKHR::ALLOW_COMPACTION)
             .geometries(&geometries);
         let info = info
             .dst_acceleration_structure(structure)
@@ -155,10 +155,12 @@ fn build(s: &Scene, top: bool, input: &[u32]) -> vk::AccelerationStructureKHR {
     structure
 }
 
+const TRIANGLE: [f32; 9] = [-1., -9., 1., 20.5, -9., 1., 20.5, 999., 1.];
+
 /// Lets `trace` send 64 rays along z from x = 0 to 63, at a triangle that stops the first 21.
 fn trace_rays(s: &Scene, pipeline: Pipeline, trace: impl FnOnce(Cmd)) {
     let functions = s.extension(khr::acceleration_structure::Device::new);
-    let bottom = build(s, false, &[-1., -9., 1., 20.5, -9., 1., 20.5, 999., 1.].map(f32::to_bits));
+    let bottom = build(s, false, &TRIANGLE.map(f32::to_bits));
     let info =
         vk::AccelerationStructureDeviceAddressInfoKHR::default().acceleration_structure(bottom);
     let address = halves(unsafe { functions.get_acceleration_structure_device_address(&info) });
@@ -189,6 +191,32 @@ fn trace_rays(s: &Scene, pipeline: Pipeline, trace: impl FnOnce(Cmd)) {
     [tops[0], bottom]
         .into_iter()
         .for_each(|it| unsafe { functions.destroy_acceleration_structure(it, None) });
+}
+
+/// A structure's compacted size is asked for before the cut, and waited for after it.
+fn feature_compaction(s: &Scene) {
+    let functions = s.extension(khr::acceleration_structure::Device::new);
+    let ty = vk::QueryType::ACCELERATION_STRUCTURE_COMPACTED_SIZE_KHR;
+    let info = vk::QueryPoolCreateInfo::default().query_type(ty).query_count(1);
+    let pool = s.own("size", unsafe { s.create_query_pool(&info, None) });
+    let structure = build(s, false, &TRIANGLE.map(f32::to_bits));
+    s.run(|cmd| unsafe {
+        s.cmd_reset_query_pool(cmd.handle, pool, 0, 1);
+        functions.cmd_write_acceleration_structures_properties(
+            cmd.handle,
+            &[structure],
+            ty,
+            pool,
+            0,
+        );
+    });
+    s.cut();
+    let (mut size, wait) = ([0u32], vk::QueryResultFlags::WAIT);
+    unsafe { s.get_query_pool_results(pool, 0, &mut size, wait) }.unwrap();
+    s.expect_written(&size, |cmd, output| unsafe {
+        s.cmd_copy_query_pool_results(cmd.handle, pool, 0, 1, output.handle, 0, 4, wait);
+    });
+    unsafe { functions.destroy_acceleration_structure(structure, None) };
 }
 
 const RAY_BINDINGS: [Type; 2] = [Type::STORAGE_BUFFER, Type::ACCELERATION_STRUCTURE_KHR];
@@ -397,83 +425,4 @@ fn feature_sparse(s: &Scene) {
         cmd.copy(bound, output);
         cmd.download_area(image, output.slice(IMAGE_BYTES, IMAGE_BYTES), corner.into());
     });
-}
-
-const SHARED_SIZE: u64 = 1 << 16;
-
-/// A buffer on new memory whose allocation chains `link`.
-fn shared_buffer(
-    s: &Scene,
-    kind: vk::ExternalMemoryHandleTypeFlags,
-    types: u32,
-    link: &mut dyn vk::ExtendsMemoryAllocateInfo,
-) -> Buffer {
-    let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(kind);
-    let buffer = s.buffer_from("shared", &s.buffer_info(SHARED_SIZE).push_next(&mut external));
-    let types = types & unsafe { s.get_buffer_memory_requirements(buffer.handle) }.memory_type_bits;
-    let place = if kind == vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD {
-        Place::Device
-    } else {
-        Place::Host
-    };
-    let index = s
-        .memory_type(types, place)
-        .unwrap_or_else(|| skip("the device lacks memory that can be shared"));
-    let info =
-        vk::MemoryAllocateInfo::default().allocation_size(SHARED_SIZE).memory_type_index(index);
-    s.bind(
-        buffer,
-        s.own("shared memory", unsafe { s.allocate_memory(&info.push_next(link), None) }),
-        0,
-    )
-}
-
-/// The memory is never mapped: the program writes its own pages.
-fn feature_host_import(s: &Scene) {
-    let mut pages = memmap2::MmapMut::map_anon(SHARED_SIZE as usize).unwrap();
-    let (kind, pointer) =
-        (vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT, pages.as_mut_ptr().cast());
-    let (functions, mut offered) =
-        (s.extension(ext::external_memory_host::Device::new), Default::default());
-    unsafe {
-        (functions.fp().get_memory_host_pointer_properties_ext)(
-            s.handle(),
-            kind,
-            pointer,
-            &mut offered,
-        )
-    }
-    .result()
-    .unwrap();
-    let mut words = pattern(6, SHARED_SIZE as usize / 4);
-    s.scope(|| {
-        let mut import =
-            vk::ImportMemoryHostPointerInfoEXT::default().handle_type(kind).host_pointer(pointer);
-        let buffer = shared_buffer(s, kind, offered.memory_type_bits, &mut import);
-        pages.copy_from_slice(bytes_of(&words));
-        s.cut();
-        words[0] = 0;
-        pages[..4].fill(0);
-        s.show(buffer, &words);
-    });
-}
-
-/// The contents come from an allocation that replay does not connect with the import.
-fn feature_fd_import(s: &Scene) {
-    let (kind, words) =
-        (vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD, pattern(7, SHARED_SIZE as usize / 4));
-    let exported =
-        shared_buffer(s, kind, !0, &mut vk::ExportMemoryAllocateInfo::default().handle_types(kind));
-    s.with_staged(&words, |cmd, staged| cmd.copy(staged, exported));
-    let info = vk::MemoryGetFdInfoKHR::default().memory(exported.memory).handle_type(kind);
-    let file =
-        unsafe { s.extension(khr::external_memory_fd::Device::new).get_memory_fd(&info) }.unwrap();
-    let imported = shared_buffer(
-        s,
-        kind,
-        !0,
-        &mut vk::ImportMemoryFdInfoKHR::default().handle_type(kind).fd(file),
-    );
-    s.cut();
-    s.show(imported, &words);
 }

@@ -7,12 +7,15 @@ mod endings;
 mod features;
 mod idioms;
 mod ignored;
+mod imports;
 mod mapping;
 mod process;
+mod samples;
 mod threads;
 mod writers;
 
 pub const GROUPS: &[&[crate::Scenario]] = &[
+    imports::SCENARIOS,
     mapping::SCENARIOS,
     completion::SCENARIOS,
     writers::SCENARIOS,
@@ -22,6 +25,7 @@ pub const GROUPS: &[&[crate::Scenario]] = &[
     idioms::SCENARIOS,
     carried::SCENARIOS,
     features::SCENARIOS,
+    samples::SCENARIOS,
     threads::SCENARIOS,
     endings::SCENARIOS,
 ];

@@ -53,6 +53,7 @@ pub struct Device {
     /// A wait before a shared signal has timed out.
     is_impatient: AtomicBool,
     functions: OnceCell<ash::Device>,
+    imports: Option<imports::Imports>,
     memory_types: c::PhysicalDeviceMemoryProperties,
     held: holdback::Held,
     poison: OnceCell<poison::Poison>,
@@ -75,6 +76,8 @@ impl Device {
             late_fences: Default::default(),
             is_impatient: AtomicBool::new(false),
             functions: OnceCell::new(),
+            // SAFETY: the module's contract.
+            imports: unsafe { imports::Imports::of(instance, info) },
             memory_types,
             crash: OnceCell::new(),
             held: holdback::Held::new(properties.limits.max_sampler_allocation_count),
@@ -101,6 +104,7 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {
         trimming::before(call, lookup, ordered);
+        imports::before(call, lookup);
         memory::before(call, lookup, ordered);
         objects::before(call, lookup);
     }
@@ -113,14 +117,16 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
 unsafe fn amend(call: Invocation) -> Option<Box<amended::Amended>> {
     let session = call.route.live_session()?;
     let (trims, poisons) = (session.trimmer.is_some(), session.settings.poison);
+    // SAFETY: the module's contract.
+    let reads = trims && readable::amends(call.op()) || unsafe { imports::may_read_buffer(call) };
     let for_replay = addresses::amends(call);
-    if !(for_replay || poisons || trims && readable::amends(call.op())) {
+    if !(for_replay || poisons || reads) {
         return None;
     }
     // SAFETY: the module's contract.
     session.insist(|_| unsafe {
         let mut amended = Box::new(amended::Amended::of(call));
-        if trims {
+        if reads {
             readable::amend(call, readable::SOURCE, &mut amended);
         }
         if poisons {
@@ -220,7 +226,10 @@ pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Order
 
 pub unsafe fn after_return(call: Invocation) {
     // SAFETY: the module's contract.
-    unsafe { trimming::after_return(call) };
+    unsafe {
+        imports::after_return(call);
+        trimming::after_return(call);
+    }
     match call.op() {
         Op::DestroyInstance => {
             _ = session::contain(|| call.route.live_session().map(|session| session.leave()))

@@ -149,19 +149,21 @@ unsafe fn image_allows(
         if is_fixed || info.usage.contains(added) {
             return info.usage.contains(added);
         }
+        is_offered(route, &info.usage(info.usage | added))
+    }
+}
+
+/// Whether the device has images of this format, usage and sample count.
+pub unsafe fn is_offered(route: &Route, info: &c::ImageCreateInfo) -> bool {
+    let c::ImageCreateInfo { format, image_type, tiling, usage, flags, .. } = *info;
+    let limits = &mut c::ImageFormatProperties::default();
+    // SAFETY: the module's contract, and the function has its own type.
+    unsafe {
         let ask: Option<c::PFN_vkGetPhysicalDeviceImageFormatProperties> =
             route.instance().function("vkGetPhysicalDeviceImageFormatProperties");
         ask.zip(route.device()).is_some_and(|(ask, device)| {
-            let (usage, limits) = (info.usage | added, &mut c::ImageFormatProperties::default());
-            ask(
-                device.physical,
-                info.format,
-                info.image_type,
-                info.tiling,
-                usage,
-                info.flags,
-                limits,
-            ) == c::Result::SUCCESS
+            ask(device.physical, format, image_type, tiling, usage, flags, limits)
+                == c::Result::SUCCESS
                 && limits.sample_counts.contains(info.samples)
         })
     }

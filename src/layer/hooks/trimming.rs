@@ -15,25 +15,32 @@ use crate::log::log;
 use crate::schema::{HandleType, Op, Type};
 use crate::trim::{Gpu, Next, Opening, Trimmer, Unit};
 use ash::vk::{self as c, Handle};
-use parking_lot::{ArcRwLockReadGuard, RawRwLock};
+use parking_lot::{ArcRwLockReadGuard, RawRwLock, RwLock};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long a snapshot waits for other threads' queue calls, and then for the GPU. Work may be
 /// waiting for the very thread that takes the snapshot.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Keeps a snapshot from using the queues. Vulkan lets one thread at a time use each.
+/// Keeps the layer from using the queues. Vulkan lets one thread at a time use each.
 pub type QueueTurn = ArcRwLockReadGuard<RawRwLock, ()>;
 
 /// Comes before a call is recorded, and lasts until it has left the driver.
 #[inline]
 pub fn queue_turn(call: Invocation) -> Option<QueueTurn> {
-    let trimmer = call.route.live_session()?.trimmer.as_ref()?;
     let uses_queues = call.command.parameters[0].ty == Type::Handle(HandleType::QUEUE)
         || matches!(call.op(), Op::DeviceWaitIdle | Op::DestroyDevice);
-    uses_queues.then(|| trimmer.queues.read_arc())
+    uses_queues.then(|| Some(queue_lock(call.route)?.read_arc()))?
+}
+
+/// Shared by every call that uses a queue, and exclusive while the layer reads something back.
+pub fn queue_lock(route: &Route) -> Option<&Arc<RwLock<()>>> {
+    match &route.live_session()?.trimmer {
+        Some(trimmer) => Some(&trimmer.queues),
+        None => Some(&route.device()?.imports.as_ref()?.queues),
+    }
 }
 
 pub fn before(call: Invocation, lookup: &Lookup, ordered: &Ordered) {
@@ -96,11 +103,9 @@ unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {
     let (devices, handles) = (trimmer.devices(), session.handles.values());
     // SAFETY: as in `snapshot`.
     let route = |device| unsafe { route_of(device, &handles) };
+    let routes = FxHashMap::from_iter(devices.iter().filter_map(|it| Some((it.0, route(it.0)?))));
     ordered.memory(|memory, sink| {
-        devices
-            .iter()
-            .filter_map(|it| route(it.0))
-            .for_each(|route| memory.scan(route.scope, sink));
+        routes.values().for_each(|route| memory.scan(route.scope, sink));
         memory.refresh(&[], sink);
     });
     let findings = session.findings();
@@ -114,8 +119,9 @@ unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {
     let annotations = stacks.chain(unrecorded).collect();
     let opening = Opening { ended, order, heading: session::heading(), annotations, findings };
     let gpu_of = |device| -> Option<Box<dyn Gpu>> {
+        let route = routes.get(&device)?;
         // SAFETY: the device is idle, and under the lock nothing that the ledger has can be destroyed.
-        Some(Box::new(unsafe { Readback::new(&*route(device)?, &handles, memory) }?))
+        Some(Box::new(unsafe { Readback::new(route, &handles, Some(memory)) }?))
     };
     if let Some(stream) = trimmer.open(opening, gpu_of) {
         *fills = Some(stream.bulk_producer());
