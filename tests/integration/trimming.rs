@@ -172,9 +172,15 @@ pub fn assert_frames_replay_alike(folder: &Folder, capture: &str, frames: &[Pixe
     let first = last.saturating_sub(3);
     let range = format!("{}-{last}", first + 1);
     let options = ["--frames", &range, "--set", "quit_after_capture_frames=true"];
-    let original = trim(&part, &options, &replaying(&stock, folder, capture)?.with_validation()?)?;
-    let validated = part.run(&replaying(&stock, &part, CAPTURE)?.with_validation()?);
-    assert_no_new_complaints(&validated, &original);
+    let whole = replaying(&stock, folder, capture)?;
+    // Version 0.9.18 makes mistakes of its own when it fills images and restores a swapchain.
+    if stock.is_old {
+        trim(&part, &options, &whole)?;
+    } else {
+        let original = trim(&part, &options, &whole.with_validation()?)?;
+        let validated = part.run(&replaying(&stock, &part, CAPTURE)?.with_validation()?);
+        assert_no_new_complaints(&validated, &original);
+    }
     assert_same_frames(&stock.replay(&part, CAPTURE)?, &frames[first..last]);
     let rules = |findings: Vec<vkwitness::finding::Finding>| {
         BTreeSet::from_iter(findings.into_iter().map(|it| it.rule))
@@ -264,7 +270,7 @@ fn a_snapshot_has_the_names_of_the_living() {
         trim(&folder, &["--frames", "2"], &scenario("carried_recordings"))?;
         let names = ["calls", CAPTURE, "--name", "vkSetDebugUtilsObjectNameEXT"];
         let listed = folder.run(&vkwitness(&names)).exits_with(0).stdout;
-        for name in ["recorded once", "input", "copy word"] {
+        for name in ["recorded once", "input", "copy word", "the set"] {
             assert_contains(&listed, name);
         }
         assert!(!listed.contains("'gone'"), "{listed}");

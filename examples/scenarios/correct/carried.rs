@@ -324,6 +324,7 @@ fn carried_descriptors(s: &Scene) {
 fn carried_recordings(s: &Scene) {
     let (input, output) = (s.device_buffer_with("input", &[9]), s.buffer("output", 4));
     let (pipeline, set) = s.word_copier(input, output);
+    s.name(set, "the set");
     // A layout may go once the recording has ended.
     let Pipeline { layout, .. } = s.layouts(pipeline.bind_point, pipeline.set_layout);
     let primary = s.primary("recorded once");
