@@ -2,6 +2,8 @@
 //!
 //! A set is one flat array: its bindings in the order of their numbers, each with its elements. An
 //! update that runs past a binding's end so continues in the next, as Vulkan says it does.
+//!
+//! Programs allocate thousands of sets in a frame, so one is among the [`Objects`] only once it has a name.
 
 use super::Call;
 use super::objects::{Made, Objects, Record};
@@ -12,6 +14,9 @@ use crate::schema::{self, HandleType, Op, vk};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use std::sync::Arc;
+
+/// A larger array is not kept for another set, which may need little of it.
+const SPARE_SIZE: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 enum Descriptor {
@@ -53,6 +58,9 @@ struct Layout {
 }
 
 struct Set {
+    pool: Id,
+    /// Its place in the pool's list.
+    slot: usize,
     layout: Arc<Layout>,
     variable_count: Option<u32>,
     /// As far as the last one that was written.
@@ -64,6 +72,9 @@ pub struct Descriptors {
     layouts: FxHashMap<Id, Arc<Layout>>,
     templates: FxHashMap<Id, Vec<view::DescriptorUpdateTemplateEntry>>,
     sets: FxHashMap<Id, Set>,
+    pools: FxHashMap<Id, Vec<Id>>,
+    /// The emptied arrays of sets that have gone, for new ones.
+    spare: Vec<Vec<Descriptor>>,
 }
 
 impl Descriptor {
@@ -214,7 +225,7 @@ fn array_of(run: &[Descriptor], ty: u32, binding: &Binding) -> (&'static str, Va
 }
 
 impl Descriptors {
-    pub fn observe(&mut self, call: Call, objects: &mut Objects) -> Result<()> {
+    pub fn observe(&mut self, call: Call, objects: &Objects) -> Result<()> {
         match call.command.op {
             Op::CreateDescriptorSetLayout => self.add_layout(decode(call.payload)?, objects),
             Op::CreateDescriptorUpdateTemplate => {
@@ -222,7 +233,10 @@ impl Descriptors {
                 let entries = call.create_info.map(|info| info.descriptor_update_entries.collect());
                 self.templates.extend(call.descriptor_update_template.zip(entries));
             }
-            Op::AllocateDescriptorSets => self.allocate(decode(call.payload)?, objects),
+            Op::AllocateDescriptorSets => self.allocate(decode(call.payload)?),
+            Op::ResetDescriptorPool => {
+                self.empty(decode::<view::ResetDescriptorPool>(call.payload)?.descriptor_pool);
+            }
             Op::UpdateDescriptorSets => {
                 let call: view::UpdateDescriptorSets = decode(call.payload)?;
                 for write in call.descriptor_writes {
@@ -244,10 +258,34 @@ impl Descriptors {
 
     pub fn forget(&mut self, id: Id, ty: HandleType) {
         match ty {
-            HandleType::DESCRIPTOR_SET => drop(self.sets.remove(&id)),
+            HandleType::DESCRIPTOR_POOL => {
+                self.empty(id);
+                self.pools.remove(&id);
+            }
             HandleType::DESCRIPTOR_SET_LAYOUT => drop(self.layouts.remove(&id)),
             HandleType::DESCRIPTOR_UPDATE_TEMPLATE => drop(self.templates.remove(&id)),
             _ => {}
+        }
+    }
+
+    pub fn pool_of(&self, set: Id) -> Option<Id> {
+        self.sets.get(&set).map(|set| set.pool)
+    }
+
+    pub fn free(&mut self, id: Id) {
+        let Some(Set { pool, slot, .. }) = self.sets.remove(&id) else { return };
+        let Some(listed) = self.pools.get_mut(&pool) else { return };
+        listed.swap_remove(slot);
+        if let Some(moved) = listed.get(slot).and_then(|moved| self.sets.get_mut(moved)) {
+            moved.slot = slot;
+        }
+    }
+
+    fn empty(&mut self, pool: Id) {
+        let listed = self.pools.get_mut(&pool).into_iter().flat_map(|listed| listed.drain(..));
+        for Set { mut descriptors, .. } in listed.filter_map(|id| self.sets.remove(&id)) {
+            descriptors.clear();
+            self.spare.extend((descriptors.capacity() <= SPARE_SIZE).then_some(descriptors));
         }
     }
 
@@ -268,15 +306,18 @@ impl Descriptors {
         self.layouts.insert(id, layout.into());
     }
 
-    fn allocate(&mut self, call: view::AllocateDescriptorSets, objects: &mut Objects) {
+    fn allocate(&mut self, call: view::AllocateDescriptorSets) {
         let Some(info) = call.allocate_info else { return };
         let counts = info.next.find::<view::DescriptorSetVariableDescriptorCountAllocateInfo>();
         let mut counts = counts.map(|counts| counts.descriptor_counts).unwrap_or_default();
+        let (pool, listed) =
+            (info.descriptor_pool, self.pools.entry(info.descriptor_pool).or_default());
         for (id, layout) in call.descriptor_sets.zip(info.set_layouts) {
             let variable_count = counts.next();
             if let Some(layout) = self.layouts.get(&layout).cloned() {
-                objects.add(id, HandleType::DESCRIPTOR_SET, call.device, info.descriptor_pool);
-                self.sets.insert(id, Set { layout, variable_count, descriptors: Vec::new() });
+                let (slot, descriptors) = (listed.len(), self.spare.pop().unwrap_or_default());
+                self.sets.insert(id, Set { pool, slot, layout, variable_count, descriptors });
+                listed.push(id);
             }
         }
     }
@@ -299,12 +340,14 @@ impl Descriptors {
     }
 
     pub fn write(&self, objects: &Objects, made: &mut Made, script: &mut Script) {
-        for id in objects.of_type(HandleType::DESCRIPTOR_SET) {
-            let Some((set, object)) = self.sets.get(&id).zip(objects.get(id)) else { continue };
+        let mut sets = Vec::from_iter(&self.sets);
+        sets.sort_unstable_by_key(|(id, _)| **id);
+        for (&id, set) in sets {
             let s_type = vk::STRUCTURE_TYPE_DESCRIPTOR_SET_VARIABLE_DESCRIPTOR_COUNT_ALLOCATE_INFO;
             let counts =
                 set.variable_count.map(|it| json!({"sType": s_type, "pDescriptorCounts": [it]}));
-            let (device, pool, layout) = (object.device.0, object.parent.0, set.layout.id.0);
+            let (device, pool, layout) =
+                (objects.device_of(set.pool).0, set.pool.0, set.layout.id.0);
             let info = json!({"pNext": counts, "descriptorPool": pool, "pSetLayouts": [layout]});
             script.call(
                 "vkAllocateDescriptorSets",

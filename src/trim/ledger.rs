@@ -14,7 +14,7 @@ use super::swapchains::Swapchains;
 use super::{Call, Gpu, contents};
 use crate::codec::view::{self, Chain, List, decode};
 use crate::codec::{Id, Result, walk};
-use crate::schema::{HandleType, Lifecycle, Op, vk};
+use crate::schema::{HandleType, Lifecycle, Op, Type, vk};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -44,6 +44,9 @@ impl Ledger {
                 let subject = &call.command.parameters[usize::from(position)];
                 return walk::handles(call.command, payload, |field, id| {
                     if std::ptr::eq(field, subject) {
+                        if field.ty == Type::Handle(HandleType::DESCRIPTOR_SET) {
+                            self.descriptors.free(id);
+                        }
                         self.end(|objects, ended| objects.end(id, ended));
                     }
                 });
@@ -53,6 +56,16 @@ impl Ledger {
                 self.end(|objects, ended| objects.end_children(pool, ended));
             }
             (Op::AllocateCommandBuffers | Op::AllocateDescriptorSets, _) => {}
+            (Op::SetDebugUtilsObjectNameEXT | Op::DebugMarkerSetObjectNameEXT, _) => {
+                walk::handles(call.command, payload, |_, id| {
+                    if let (Some(pool), None) = (self.descriptors.pool_of(id), self.objects.get(id))
+                    {
+                        let device = self.objects.device_of(pool);
+                        self.objects.add(id, HandleType::DESCRIPTOR_SET, device, pool);
+                    }
+                })?;
+                self.objects.observe(call)?;
+            }
             (Op::BindBufferMemory2 | Op::BindImageMemory2, _) => {
                 for payload in &memory::split_bindings(call)? {
                     self.objects.observe(Call { payload, ..call })?;
@@ -69,7 +82,7 @@ impl Ledger {
         }
         self.observe_queues(call)?;
         self.recordings.observe(call, &mut self.objects)?;
-        self.descriptors.observe(call, &mut self.objects)?;
+        self.descriptors.observe(call, &self.objects)?;
         self.swapchains.observe(call, &mut self.layouts)?;
         self.layouts.observe(call)?;
         self.memory.observe(call, &mut self.layouts)?;

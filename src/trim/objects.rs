@@ -26,7 +26,8 @@ pub struct Record {
     /// Metadata blocks that precede the call.
     metas: Vec<(MetaKind, Vec<u8>)>,
     call: Option<(&'static Command, StackId)>,
-    payload: Box<[u8]>,
+    /// Most are short enough to need no allocation of their own.
+    payload: SmallVec<[u8; 96]>,
     uses: SmallVec<[Id; 2]>,
     inputs: Vec<Arc<Record>>,
     makes: SmallVec<[(HandleType, Id); 1]>,
@@ -41,7 +42,7 @@ pub struct Object {
     /// `None` for descriptor sets and command buffers, which are allocated again one by one.
     pub record: Option<Arc<Record>>,
     /// Later calls that are part of making it: bindings, names, and queries that replay learns from.
-    notes: Vec<Arc<Record>>,
+    notes: SmallVec<[Arc<Record>; 2]>,
 }
 
 /// Which of several calls of one command about one object are kept.
@@ -122,6 +123,7 @@ fn is_input(ty: HandleType) -> bool {
 #[derive(Default)]
 pub struct Objects {
     living: FxHashMap<Id, Object>,
+    /// A device's are not listed: they are most objects, and are looked for when it ends.
     children: FxHashMap<Id, FxHashSet<Id>>,
     records: u64,
     /// Metadata that belongs to the next call.
@@ -195,17 +197,33 @@ impl Objects {
     }
 
     pub fn add(&mut self, id: Id, ty: HandleType, device: Id, parent: Id) {
-        self.living.insert(id, Object { ty, device, parent, record: None, notes: Vec::new() });
-        self.children.entry(parent).or_default().insert(id);
+        self.insert(id, ty, device, parent, None);
+    }
+
+    fn insert(
+        &mut self,
+        id: Id,
+        ty: HandleType,
+        device: Id,
+        parent: Id,
+        record: Option<Arc<Record>>,
+    ) {
+        self.living.insert(id, Object { ty, device, parent, record, notes: SmallVec::new() });
+        if parent != device {
+            self.children.entry(parent).or_default().insert(id);
+        }
     }
 
     /// Ends an object and all that goes with it.
     pub fn end(&mut self, id: Id, ended: &mut dyn FnMut(Id, Object)) {
         self.end_children(id, ended);
-        if let Some(object) = self.living.remove(&id) {
-            self.children.get_mut(&object.parent).map(|siblings| siblings.remove(&id));
-            ended(id, object);
+        let Some(object) = self.living.remove(&id) else { return };
+        if object.ty == HandleType::DEVICE {
+            let own = self.living.iter().filter(|entry| entry.1.parent == id).map(|entry| *entry.0);
+            Vec::from_iter(own).into_iter().for_each(|child| self.end(child, ended));
         }
+        self.children.get_mut(&object.parent).map(|siblings| siblings.remove(&id));
+        ended(id, object);
     }
 
     pub fn end_children(&mut self, parent: Id, ended: &mut dyn FnMut(Id, Object)) {
@@ -242,7 +260,7 @@ impl Objects {
             number: self.records,
             metas: std::mem::take(&mut self.metas),
             call: Some((call.command, call.stack)),
-            payload: call.payload.into(),
+            payload: SmallVec::from_slice(call.payload),
             ..Record::default()
         };
         walk::handles(call.command, call.payload, |field, id| match self.living.get(&id) {
@@ -271,8 +289,8 @@ impl Objects {
         let is_device = self.get(first).is_some_and(|first| first.ty == HandleType::DEVICE);
         let (device, record) = (if is_device { first } else { Id::NULL }, Arc::new(record));
         for &(ty, id) in &record.makes {
-            self.add(id, ty, device, if keep.is_some() { subject } else { first });
-            self.living.entry(id).and_modify(|object| object.record = Some(record.clone()));
+            let parent = if keep.is_some() { subject } else { first };
+            self.insert(id, ty, device, parent, Some(record.clone()));
         }
         if let Some((keep, subject)) = keep.zip(self.living.get_mut(&subject)) {
             subject.note(keep, record);
