@@ -12,8 +12,8 @@
 //! - A **faulty** program draws one correct frame, then two with one mistake, made on the line
 //!   marked `// guilty`. `NAME.fixed` is its correct twin.
 //!
-//! Correct programs and endings are safe on any GPU. Faulty ones could hang a real one, so they run
-//! on software drivers only. Exit status 77 means that the driver lacks something.
+//! Correct programs and endings are safe on any GPU. Faulty ones could hang a real one, so all but
+//! a few run on software drivers only. Exit status 77 means that the driver lacks something.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "nearly every Vulkan call is unsafe")]
 
@@ -44,6 +44,18 @@ use scene::Scene;
 use support::{Gpu, Need, skip};
 
 const TWIN_SUFFIX: &str = ".fixed";
+/// Faulty programs whose mistake can only make a copy between buffers yield other bytes.
+const HARMLESS: &[&str] = &[
+    "ownership_never_transferred",
+    "ownership_never_acquired",
+    "ownership_never_released",
+    "raw_across_queues",
+    "host_overwrites_copy_source",
+    "host_overruns_ring",
+    "host_writes_after_signal",
+    "unflushed_write",
+    "flushed_too_little",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -102,8 +114,9 @@ fn run(scenario: &Scenario, twin: bool, options: &Options) {
             }
         }
         Kind::Pair => {
-            if !twin && gpu.properties.device_type != vk::PhysicalDeviceType::CPU {
-                skip("faulty programs run on software drivers only");
+            let is_safe = twin || HARMLESS.contains(&scenario.name);
+            if !is_safe && gpu.properties.device_type != vk::PhysicalDeviceType::CPU {
+                skip("this faulty program runs on software drivers only");
             }
             let mut scene = Scene::new(&gpu, pixels);
             for faulty in [false, !twin, !twin] {

@@ -1,6 +1,6 @@
 use ash::vk::{self, AttachmentLoadOp as Load, AttachmentStoreOp as Store, ImageLayout as Layout};
 
-use super::{Cmd, Gpu, Image, Use};
+use super::{COLOR_FORMAT, Cmd, Gpu, Image, Use};
 
 /// A render target, which is cleared and stored unless told otherwise.
 #[derive(Clone, Copy)]
@@ -163,6 +163,24 @@ impl Cmd<'_> {
         self.begin_rendering(rendering);
         draws();
         self.end_rendering();
+    }
+
+    /// A dynamic pass on a colour attachment that executes a new secondary.
+    pub fn render_in_secondary(&self, target: Attachment, draws: impl FnOnce(Cmd)) {
+        let mut rendering = vk::CommandBufferInheritanceRenderingInfo::default()
+            .color_attachment_formats(&[COLOR_FORMAT])
+            .rasterization_samples(vk::SampleCountFlags::TYPE_1);
+        let inheritance = vk::CommandBufferInheritanceInfo::default().push_next(&mut rendering);
+        let info = vk::CommandBufferBeginInfo::default()
+            .flags(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE)
+            .inheritance_info(&inheritance);
+        let flags = vk::RenderingFlags::CONTENTS_SECONDARY_COMMAND_BUFFERS;
+        let secondary = self.gpu.command_buffer("secondary", vk::CommandBufferLevel::SECONDARY);
+        secondary.record_with(&info, |cmd| {
+            cmd.viewport(target.image.extent().into());
+            draws(cmd);
+        });
+        self.render(Rendering { flags, ..target.into() }, || self.execute(secondary));
     }
 
     pub fn render_pass(&self, pass: &Pass, draws: impl FnOnce()) {

@@ -87,9 +87,10 @@ pub fn subject(fault: &Fault) -> String {
                 ];
                 [aspects, mips, layers].into_iter().flatten().collect()
             }
-            (Some(Part::Bytes(span)), _) if !span.is_empty() => {
-                vec![format!("bytes {}-{}", span.start, span.end - 1)]
-            }
+            (Some(Part::Bytes(span)), _) if !span.is_empty() => match span.end - span.start {
+                1 => vec![format!("byte {}", span.start)],
+                _ => vec![format!("bytes {}-{}", span.start, span.end - 1)],
+            },
             _ => Vec::new(),
         };
     let name = object(&fault.subject);

@@ -19,7 +19,7 @@ pub struct Draw {
     pub vertex_offset: Option<i32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     Draw(Draw),
     /// Which vertices it fetches, if any, is decided on the device.
@@ -128,7 +128,12 @@ pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
             let counter = Bytes::new(call.counter_buffer, call.counter_buffer_offset, 4);
             sink.bytes(counter, Usage::COUNTER_DRAW_READ, Certainty::Must)
         }),
-        Op::CmdDrawIndirectByteCount2EXT => by!(|sink| sink.work(DRAWS.0)),
+        Op::CmdDrawIndirectByteCount2EXT => {
+            by!(|sink, info in CmdDrawIndirectByteCount2EXT.counter_info| {
+                sink.work(DRAWS.0);
+                sink.bytes(Bytes::from(info.address_range).first(4), Usage::COUNTER_DRAW_READ, Certainty::Must)
+            })
+        }
         Op::CmdDrawMeshTasksEXT | Op::CmdDrawMeshTasksNV | Op::CmdDrawClusterHUAWEI => {
             by!(|sink| sink.work(Work::MeshDraw))
         }
@@ -172,7 +177,9 @@ fn binding<S: Sink>(op: Op) -> Option<Lowering<S>> {
             let bytes = Bytes::new(call.buffer, call.offset, call.size);
             sink.bind_indices(bytes, index_size(call.index_type))
         }),
-        Op::CmdBindIndexBuffer3KHR => by!(|sink| sink.bind_indices(Bytes::new(Id::NULL, 0, 0), 0)),
+        Op::CmdBindIndexBuffer3KHR => by!(|sink, info in CmdBindIndexBuffer3KHR.info| {
+            sink.bind_indices(info.address_range.into(), index_size(info.index_type))
+        }),
         Op::CmdBindVertexBuffers => by!(|sink, call: CmdBindVertexBuffers| {
             let none = List::default();
             bind_vertices(sink, call.first_binding, call.buffers, [call.offsets, none, none])

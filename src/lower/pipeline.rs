@@ -23,6 +23,14 @@ pub struct StageUse {
     pub what: spirv::Use,
 }
 
+impl StageUse {
+    /// Whether anything but the size of a dispatch can tell it which part of a buffer is its own.
+    #[inline]
+    pub fn can_choose(&self) -> bool {
+        self.is_steered || self.stage != vk::SHADER_STAGE_COMPUTE_BIT
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct SetUses {
     pub set: u32,
@@ -34,6 +42,7 @@ pub struct SetUses {
 /// What the shaders of a pipeline do.
 #[derive(Clone, Debug, Default)]
 pub struct Shaders {
+    /// Those that are written come first, and so do the writes in each.
     pub sets: Vec<SetUses>,
     pub writes_by_address: bool,
     pub reads_by_address: bool,
@@ -74,8 +83,10 @@ impl Shaders {
             // The many shaders of a ray tracing pipeline repeat each other.
             let mut seen = rustc_hash::FxHashSet::default();
             set.uses.retain(|item| seen.insert(item.clone()));
+            set.uses.sort_by_key(|item| item.what.writes.is_empty());
             set.key = FxBuildHasher.hash_one(&set.uses) | 1;
         }
+        self.sets.sort_by_key(|set| set.uses.iter().all(|item| item.what.writes.is_empty()));
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Use {
     pub writes: Span,
     /// The bytes that are loaded through constant indices alone.
     pub known_reads: Vec<Span>,
+    /// It computes the place of some load or store.
+    pub is_indexed: bool,
     /// It may be written in ways that `writes` does not show.
     pub escapes: bool,
     /// Every write is an atomic operation.
@@ -109,6 +111,7 @@ fn summarise(code: &Code, function: u32, declared: &EntryPoint) -> EntryPoint {
                 widen(&mut item.writes);
                 item.is_atomic &= !plain_writes;
             }
+            item.is_indexed |= (reads || writes) && !touch.pointer.is_exact;
             item.escapes |= escapes && variable.is_writable;
         }
     }
@@ -129,6 +132,7 @@ impl Use {
             reads: 0..0,
             writes: 0..0,
             known_reads: Vec::new(),
+            is_indexed: false,
             escapes: false,
             is_atomic: true,
             always_reads: false,

@@ -42,6 +42,10 @@ bitflags::bitflags! {
         /// A pass's load or store operation, or its resolve.
         const LOAD = 1 << 10;
         const STORE = 1 << 11;
+        /// Which bytes it touches, of a buffer that is bound up to its end, is decided on the device.
+        const ROAMING = 1 << 12;
+        /// A transfer of a part of a buffer.
+        const SLOT = 1 << 13;
     }
 }
 
@@ -96,6 +100,9 @@ impl Access {
             // A queue executes its transitions in submission order.
             || both.contains(Traits::TRANSITION) && is_same_queue
             || either.contains(Traits::STEERED) && are_shader_writes()
+            // Rings and pools refill or drain one slot while work roams over the others. Only a
+            // write that its own queue goes on to use is surely meant for that use.
+            || either.contains(Traits::ROAMING | Traits::SLOT) && !(is_same_queue && prior.is_write())
             || self.it.traits.contains(Traits::RESUMED) && is_same_queue && prior.usage.stages() & scope::GRAPHICS != 0)
     }
 
@@ -110,7 +117,9 @@ impl Access {
             None if !prior.is_write() => lane.ordered & stages != 0,
             None => {
                 lane.flushed & stages != 0
-                    && (self.it.is_write() || self.it.usage.is_in(lane.visible))
+                    && (self.it.is_write()
+                        || self.it.usage.is_in(lane.visible)
+                        || lane.awaited & stages != 0)
             }
         }
     }
@@ -174,6 +183,11 @@ impl Hazards {
     }
 
     #[inline]
+    pub fn has_writes_in(&self, span: &Span) -> bool {
+        self.writes.get(span).next().is_some()
+    }
+
+    #[inline]
     pub fn pieces(&self) -> usize {
         self.writes.len() + self.reads.iter().map(|reads| reads.1.len()).sum::<usize>()
     }
@@ -220,6 +234,20 @@ impl Hazards {
                 }
             }
         }
+        if !races.is_empty() && access.it.traits.contains(Traits::ROAMING) {
+            self.excuse_unused_parts(span, races);
+        }
+    }
+
+    /// Between two roaming accesses, a barrier on a part says which part is in use.
+    #[cold]
+    fn excuse_unused_parts(&self, span: &Span, races: &mut Vec<Race>) {
+        let is_partly_ordered = |prior: &Past| {
+            self.writes.get(span).flat_map(|it| &it.1.list).any(|write| write.past == *prior)
+        };
+        races.retain(|it| {
+            !(it.prior.traits.contains(Traits::ROAMING) && is_partly_ordered(&it.prior))
+        });
     }
 
     #[inline]

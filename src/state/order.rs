@@ -65,6 +65,7 @@ impl Occurrences for Vec<Occurrence> {
 
 /// What an access has reached on one queue.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(Rust, packed(8))]
 pub struct Lane {
     pub queue: QueueIndex,
     /// The stages that wait for it.
@@ -72,6 +73,8 @@ pub struct Lane {
     /// The stages that wait for its being made available.
     pub flushed: Stages,
     pub visible: Usages,
+    /// The stages that follow a semaphore's wait for it, which makes it visible to every access.
+    pub awaited: Stages,
     /// The time of the first signal that covers it.
     signalled: Time,
 }
@@ -79,7 +82,7 @@ pub struct Lane {
 impl Lane {
     #[inline]
     pub fn empty(queue: QueueIndex) -> Self {
-        Self { queue, ordered: 0, flushed: 0, visible: 0, signalled: NEVER }
+        Self { queue, ordered: 0, flushed: 0, visible: 0, awaited: 0, signalled: NEVER }
     }
 
     /// What `dependency` adds for an access that has come this far, if it covers it at all.
@@ -93,6 +96,7 @@ impl Lane {
         let mut gain = Self { ordered: dependency.before, ..Self::empty(self.queue) };
         if self.flushed & dependency.after != 0 || is_home && past.usage.is_in(dependency.flushes) {
             (gain.flushed, gain.visible) = (dependency.before, dependency.reveals);
+            gain.awaited = if self.awaited & dependency.after != 0 { dependency.before } else { 0 };
         }
         Some(gain)
     }
@@ -101,6 +105,7 @@ impl Lane {
     fn has(&self, gain: &Self) -> bool {
         (gain.ordered & !self.ordered) | (gain.flushed & !self.flushed) == 0
             && gain.visible & !self.visible == 0
+            && gain.awaited & !self.awaited == 0
     }
 
     #[inline]
@@ -108,6 +113,7 @@ impl Lane {
         self.ordered |= gain.ordered;
         self.flushed |= gain.flushed;
         self.visible |= gain.visible;
+        self.awaited |= gain.awaited;
         self.signalled = self.signalled.min(gain.signalled);
     }
 }
@@ -175,7 +181,7 @@ impl Reach {
             // A semaphore's access scopes hold every access, so only order is left to establish.
             Link::Wait { from, to, stages } => {
                 let gain =
-                    Lane { ordered: stages, flushed: stages, visible: !0, ..Lane::empty(to) };
+                    Lane { ordered: stages, flushed: stages, awaited: stages, ..Lane::empty(to) };
                 let signalled = self.on(from).signalled;
                 (signalled != NEVER && !self.on(to).has(&gain)).then_some((gain, signalled))
             }

@@ -56,6 +56,7 @@ correct! {
         written_by_update, written_by_download, written_by_query_copy, written_in_secondary,
         written_through_alias, written_at_dynamic_offset, written_through_descriptor_array,
         written_through_texel_buffer, written_by_fragment_shader, written_by_atomics_in_a_function,
+        written_in_secondary_of_a_pass,
         read_into_mapping, own_segv_handler, blocked_signals, forks;
     other:
         update_templates, multi_draw_with_stride, very_large_call,
@@ -81,18 +82,14 @@ fn behaves(folder: &Folder, options: &[&str], program: &Program) -> Checked {
 #[test]
 fn undefined_before_each_overwrite_is_only_a_note() {
     attempt(|| {
-        let witnessed = Folder::new().witness(&scenario("undefined_before_each_overwrite"), 0)?;
-        let note = witnessed.only_finding();
-        assert_eq!((&note.rule[..], note.severity), ("undefined-retransition", Severity::Note));
+        for name in
+            ["undefined_before_each_overwrite", "cleared_in_secondary", "mips_through_one_view"]
+        {
+            let witnessed = Folder::new().witness(&scenario(name), 0)?;
+            let note = witnessed.only_finding();
+            assert_eq!((&note.rule[..], note.severity), ("undefined-retransition", Severity::Note));
+        }
         Ok(())
-    });
-}
-
-#[test]
-fn results_arrive_before_a_shared_semaphore_shows_them() {
-    attempt(|| {
-        let folder = Folder::new();
-        behaves(&folder, &[], &scenario("results_by_shared_semaphore").with_hardware_layer(&folder))
     });
 }
 

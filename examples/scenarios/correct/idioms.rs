@@ -16,10 +16,12 @@ scenarios! { Correct:
     ring_buffer,
     store_op_none,
     undefined_before_each_overwrite,
+    cleared_in_secondary,
     transient_attachment,
     suspended_rendering,
     streamed_mips,
     generated_mips,
+    mips_through_one_view,
     atlas_updates,
     aliased_in_turn,
     reads_need_no_barrier,
@@ -198,6 +200,26 @@ fn undefined_before_each_overwrite(s: &Scene) {
     }
 }
 
+/// The pass loads discarded contents, but its secondary clears them before it draws.
+fn cleared_in_secondary(s: &Scene) {
+    let white = s.graphics("white", Graphics::default());
+    s.expect_drawing(
+        |cmd, canvas| {
+            cmd.render(s.attachment(canvas), || {});
+            cmd.transition(canvas, Use::COLOR.discarded(), Use::COLOR);
+            let clear = vk::ClearAttachment::default().aspect_mask(vk::ImageAspectFlags::COLOR);
+            let all = vk::ClearRect::default().rect(canvas.extent().into()).layer_count(1);
+            let redraw = |cmd: Cmd| {
+                unsafe { s.cmd_clear_attachments(cmd.handle, &[clear], &[all]) };
+                cmd.bind(white);
+                cmd.draw(3);
+            };
+            cmd.render_in_secondary(s.attachment(canvas).load(Load::LOAD), redraw);
+        },
+        |_, _| WHITE,
+    );
+}
+
 /// The samples are dropped after the resolve has read them.
 fn transient_attachment(s: &Scene) {
     s.expect_drawing(
@@ -258,6 +280,49 @@ fn generated_mips(s: &Scene) {
         }
     });
     expect_pixels(s, image.mip(3), &[TEAL; 16]);
+}
+
+/// Each step of a depth pyramid or bloom chain sees every level, and reads the one before its own.
+/// The last still holds what the first round left there, which the second has discarded.
+fn mips_through_one_view(s: &Scene) {
+    let source = "
+        layout(push_constant) uniform Constants { int level; };
+        layout(binding = 0) uniform sampler2D chain;
+        layout(binding = 1, rgba8) writeonly uniform image2D next;
+        void main() {
+            for (int at = 0; at < 256; at++)
+                imageStore(next, ivec2(at % 16, at / 16) % imageSize(next), texelFetch(chain, ivec2(0), level));
+        }";
+    let pipeline =
+        s.compute("reduce", source, &[Type::COMBINED_IMAGE_SAMPLER, Type::STORAGE_IMAGE]);
+    let usage = ImageDesc::STORAGE.usage | vk::ImageUsageFlags::SAMPLED;
+    let image = s.image(
+        "chain",
+        ImageDesc { format: vk::Format::R8G8B8A8_UNORM, usage, ..ImageDesc::COLOR.mips(3) },
+    );
+    let chain = vk::DescriptorImageInfo {
+        sampler: s.sampler("sampler"),
+        image_view: s.view(image),
+        image_layout: vk::ImageLayout::GENERAL,
+    };
+    let chain = Binding::Image(Type::COMBINED_IMAGE_SAMPLER, chain);
+    for _ in 0..2 {
+        s.run(|cmd| {
+            cmd.transition(image, Use::COPY_SRC.discarded(), Use::COPY_DST);
+            cmd.clear(image.mip(0));
+            cmd.transition(image, Use::COPY_DST, Use::COMPUTE_READ);
+            for mip in 1..3 {
+                let next = Binding::storage_image(s.view(image.mip(mip)));
+                cmd.push(pipeline, &[mip - 1]);
+                cmd.compute(pipeline, s.set(pipeline, &[chain, next]), 1);
+                cmd.transition(image.mip(mip), Use::COMPUTE_WRITE, Use::COMPUTE_READ);
+            }
+            cmd.transition(image, Use::COMPUTE_READ, Use::COPY_SRC);
+        });
+    }
+    let pixels = s.buffer("pixels", 256);
+    s.run(|cmd| cmd.download(image.mip(2), pixels));
+    s.show(pixels, &[0xffff_ff00; 64]);
 }
 
 /// Sixteen tiles, uploaded without barriers between them, add up to the whole image.

@@ -3,7 +3,7 @@
 use ash::vk::{self, DescriptorType as Type};
 
 use crate::scene::{COPY_WORD, PIXELS, Scene};
-use crate::support::{Binding, Buffer, Cmd, Graphics, ImageDesc, Use};
+use crate::support::{Binding, Buffer, Cmd, Graphics, ImageDesc, Pipeline, Use};
 
 scenarios! { Mapping:
     written_by_update,
@@ -15,6 +15,7 @@ scenarios! { Mapping:
     written_through_descriptor_array,
     written_through_texel_buffer,
     written_by_fragment_shader,
+    written_in_secondary_of_a_pass,
     written_by_atomics_in_a_function,
 }
 
@@ -129,7 +130,7 @@ fn written_through_texel_buffer(s: &Scene) {
     });
 }
 
-fn written_by_fragment_shader(s: &Scene) {
+fn picking_pipeline(s: &Scene) -> Pipeline {
     let fragment = "
         layout(binding = 0) writeonly buffer Output { uint words[]; };
         layout(location = 0) out vec4 color;
@@ -137,10 +138,23 @@ fn written_by_fragment_shader(s: &Scene) {
             words[uint(gl_FragCoord.y) * 32 + uint(gl_FragCoord.x)] = 7;
             color = vec4(1);
         }";
-    let pipeline = s.graphics(
+    s.graphics(
         "picking",
         Graphics { fragment, bindings: &[Type::STORAGE_BUFFER], ..Graphics::default() },
-    );
+    )
+}
+
+fn written_in_secondary_of_a_pass(s: &Scene) {
+    let pipeline = picking_pipeline(s);
+    expect_written(s, &[7; PIXELS], |cmd, range| {
+        let set = s.set(pipeline, &[Binding::storage(range)]);
+        let target = s.attachment(s.blank(cmd, "target", ImageDesc::COLOR, Use::COLOR));
+        cmd.render_in_secondary(target, |cmd| cmd.draw_with(pipeline, set));
+    });
+}
+
+fn written_by_fragment_shader(s: &Scene) {
+    let pipeline = picking_pipeline(s);
     expect_written(s, &[7; PIXELS], |cmd, range| {
         s.render(cmd, || cmd.draw_with(pipeline, s.set(pipeline, &[Binding::storage(range)])));
     });

@@ -11,6 +11,8 @@ scenarios! { Pair:
     raw_vertices,
     raw_indices,
     raw_indirect_draw,
+    raw_indices_of_indirect_draw,
+    raw_vertices_of_indirect_draw,
     raw_indirect_dispatch,
     raw_structure_build needs AccelerationStructure & DeviceAddress,
     raw_after_update,
@@ -53,6 +55,24 @@ fn raw_indirect_draw(s: &Scene) {
     s.fill_then(Use::INDIRECT, |cmd, buffer| unsafe {
         cmd.bind(s.graphics("white", Graphics::default()));
         s.render(cmd, || s.cmd_draw_indirect(cmd.handle, buffer.handle, 0, 1, 16)); // guilty
+    });
+}
+
+fn raw_indices_of_indirect_draw(s: &Scene) {
+    let arguments = s.buffer_with("arguments", &[3, 1, 0, 0, 0]).handle;
+    s.fill_then(Use::INDICES, |cmd, buffer| unsafe {
+        cmd.bind(s.graphics("white", Graphics::default()));
+        cmd.bind_indices(buffer);
+        s.render(cmd, || s.cmd_draw_indexed_indirect(cmd.handle, arguments, 0, 1, 20)); // guilty
+    });
+}
+
+fn raw_vertices_of_indirect_draw(s: &Scene) {
+    let arguments = s.buffer_with("arguments", &[3, 1, 0, 0]).handle;
+    s.fill_then(Use::VERTICES, |cmd, buffer| unsafe {
+        cmd.bind(s.vertex_pipeline());
+        cmd.bind_vertices(buffer);
+        s.render(cmd, || s.cmd_draw_indirect(cmd.handle, arguments, 0, 1, 16)); // guilty
     });
 }
 

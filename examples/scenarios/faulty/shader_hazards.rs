@@ -4,7 +4,7 @@ use ash::vk::{self, DescriptorType as Type, ShaderStageFlags as Stage};
 use ash::{ext, khr};
 
 use crate::scene::{COPY_WORD, MESH_TRIANGLE, Scene};
-use crate::support::{Binding, Cmd, Graphics, Pipeline, Use, bytes_of, spirv};
+use crate::support::{Binding, Cmd, Graphics, ImageDesc, Pipeline, Use, bytes_of, spirv};
 
 scenarios! { Pair:
     raw_storage_buffer,
@@ -17,11 +17,13 @@ scenarios! { Pair:
     raw_update_after_bind needs DescriptorIndexing,
     raw_shader_object needs ShaderObject,
     raw_fragment_shader,
+    raw_in_secondary_of_a_pass,
     raw_pipeline_library needs PipelineLibrary,
     raw_mesh_shader needs MeshShader,
     raw_between_dispatches,
     war_between_dispatches,
     waw_between_dispatches,
+    waw_ring_slot_refilled,
 }
 
 const TWO_BUFFERS: [Type; 2] = [Type::STORAGE_BUFFER; 2];
@@ -188,6 +190,15 @@ fn raw_fragment_shader(s: &Scene) {
     draw_after_fill(s, s.graphics("tinted", tinted()), Use::SAMPLED, |cmd| cmd.draw(3)); // guilty
 }
 
+fn raw_in_secondary_of_a_pass(s: &Scene) {
+    let pipeline = s.graphics("tinted", tinted());
+    s.fill_then(Use::SAMPLED, |cmd, buffer| {
+        let set = s.set(pipeline, &[Binding::storage(buffer)]);
+        let target = s.attachment(s.blank(cmd, "target", ImageDesc::COLOR, Use::COLOR));
+        cmd.render_in_secondary(target, |cmd| cmd.draw_with(pipeline, set)); // guilty
+    });
+}
+
 fn raw_pipeline_library(s: &Scene) {
     let pipeline = s.graphics_from_libraries(tinted(), |_, _| {});
     draw_after_fill(s, pipeline, Use::SAMPLED, |cmd| cmd.draw(3)); // guilty
@@ -242,4 +253,24 @@ fn war_between_dispatches(s: &Scene) {
 
 fn waw_between_dispatches(s: &Scene) {
     two_dispatches(s, Access::Write, Access::Write);
+}
+
+/// The shader sees the whole ring, and a push constant picks its slot. The twin fills the next slot
+/// while the first is being read.
+fn waw_ring_slot_refilled(s: &Scene) {
+    let ring = s.zeros("victim");
+    let declaration = "readonly buffer Ring { uint slots[]; };
+        layout(push_constant) uniform Constants { uint slot; }";
+    let slots = [0, s.pick(0, 1)];
+    let readers = slots.map(|_| {
+        reader(s, Type::STORAGE_BUFFER, declaration, "slots[slot]", Binding::storage(ring))
+    });
+    s.run(|cmd| {
+        for (slot, reader) in slots.into_iter().zip(readers) {
+            cmd.update(ring.slice(u64::from(slot) * 4, 4), &[7]); // guilty
+            cmd.barrier(Use::COPY_DST, Use::COMPUTE_READ);
+            cmd.push(reader.0, &[slot]);
+            dispatch(cmd, reader);
+        }
+    });
 }

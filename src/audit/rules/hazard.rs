@@ -59,6 +59,10 @@ fn assignments(
     all.into_iter().filter(|it| it.1 != 0).map(|(name, _, bits)| form(name, bits)).collect()
 }
 
+fn suggestion(masks: &Masks, spelling: Spelling) -> String {
+    assignments(masks, spelling, |name, bits| format!("{name} = {bits}")).join(", ")
+}
+
 impl Hazard {
     /// The masks of a barrier that would do.
     fn needed(&self) -> Masks {
@@ -74,14 +78,14 @@ impl Hazard {
         }
     }
 
-    fn suggestion(&self, spelling: Spelling) -> String {
-        assignments(&self.needed(), spelling, |name, bits| format!("{name} = {bits}")).join(", ")
-    }
-
     fn mend(&self, miss: &NearMiss) -> String {
-        let (barrier, spelling, needed) =
+        let (barrier, spelling, mut needed) =
             (call(&miss.site), Spelling::of(&miss.site), self.needed());
-        let suggestion = self.suggestion(spelling);
+        if self.first.usage == Usage::TRANSITION && miss.site == self.first_site {
+            // Its own transition follows whatever its first scope holds.
+            needed.src_stages = 0;
+        }
+        let suggestion = suggestion(&needed, spelling);
         let wanted = |lacks: u64, needed: u64| if lacks == 0 { 0 } else { needed };
         let lacks = Masks {
             src_stages: wanted(miss.lacks.src_stages, needed.src_stages),
@@ -125,9 +129,9 @@ impl Hazard {
             Gap::WaitStages => format!("add {} to the stages that the submission waits on its semaphore at", Spelling::Second.stages(stages(&self.second))),
             Gap::Barrier(miss) => self.mend(miss),
             Gap::NoBarrier if call(at).contains("RenderPass") || call(at).contains("Subpass") => {
-                format!("add a subpass dependency, or a barrier before the pass, with {}", self.suggestion(Spelling::First))
+                format!("add a subpass dependency, or a barrier before the pass, with {}", suggestion(&self.needed(), Spelling::First))
             }
-            Gap::NoBarrier => format!("there is no barrier between them: add one with {}", self.suggestion(Spelling::Second)),
+            Gap::NoBarrier => format!("there is no barrier between them: add one with {}", suggestion(&self.needed(), Spelling::Second)),
         }
     }
 }

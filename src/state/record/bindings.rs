@@ -48,6 +48,7 @@ struct Bound {
 /// How a set was last used.
 struct Memo {
     key: u64,
+    /// `u64::MAX` until it is applied.
     interval: u64,
     resolved: Range<u32>,
     has_late: bool,
@@ -406,7 +407,7 @@ impl SetWork<'_, '_> {
         let first = self.entries.len() as u32;
         let mut memo = Memo {
             key: self.uses.key,
-            interval: 0,
+            interval: u64::MAX,
             resolved: first..first,
             has_late: false,
             has_arrays: false,

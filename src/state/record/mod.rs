@@ -144,6 +144,7 @@ impl Locked<'_> {
             vertices,
             pass,
             is_blind: self.is_blind,
+            is_opaque: false,
         })
     }
 }
@@ -155,9 +156,16 @@ pub struct Command<'a> {
     vertices: &'a mut Vertices,
     pass: &'a mut Pass,
     is_blind: bool,
+    /// It has been counted as unchecked.
+    is_opaque: bool,
 }
 
 impl Command<'_> {
+    fn count_as_opaque(&mut self) {
+        let is_new = !std::mem::replace(&mut self.is_opaque, true);
+        self.writer.recording().unchecked.add(Unchecked::OpaqueCommand, is_new.into());
+    }
+
     /// Makes the next draw look at all of its state again.
     #[inline]
     fn begin_interval(&mut self) {
@@ -232,13 +240,13 @@ impl Sink for Command<'_> {
             .filter(|it| !it.is_dead())
             .and_then(|it| Some(it.shown()?.0.id));
         if let Some(track) = shown.and_then(|resource| self.writer.track(resource)) {
-            self.writer.recording().unchecked.add(Unchecked::OpaqueCommand, 1);
+            self.count_as_opaque();
             self.writer.may_write(track, &crate::range::EVERYTHING);
         }
     }
 
     fn may_write_anywhere(&mut self) {
-        self.writer.recording().unchecked.add(Unchecked::OpaqueCommand, 1);
+        self.count_as_opaque();
         self.writer.recording().wild = Wild::all();
     }
 

@@ -34,6 +34,8 @@ pub struct Draws {
     writes: Outputs,
     /// Written in some part that is not known, without the old contents mattering.
     covers: Outputs,
+    /// Those of `reads` and `writes` that nothing covered before.
+    uncovered: Outputs,
     is_any: bool,
 }
 
@@ -43,6 +45,7 @@ impl Draws {
         depends: Outputs::NONE,
         writes: Outputs::NONE,
         covers: Outputs::ALL,
+        uncovered: Outputs::NONE,
         is_any: true,
     };
 
@@ -59,11 +62,13 @@ impl Draws {
         let compares_depth = fixed.depth_compare.or(dynamic.depth_compare).is_some_and(compares);
         let tests = Outputs::DEPTH.when(depth == Some(true) && compares_depth)
             | Outputs::STENCIL.when(stencil == Some(true) && fixed.stencil_compares == Some(true));
+        let writes = Outputs::COLORS & !blending.masked
+            | Outputs::DEPTH.when(depth == Some(true) && depth_write == Some(true));
         Self {
             reads: blending.reads | tests,
             depends: blending.accumulates | tests,
-            writes: Outputs::COLORS & !blending.masked
-                | Outputs::DEPTH.when(depth == Some(true) && depth_write == Some(true)),
+            writes,
+            uncovered: blending.reads | tests | writes,
             covers: Outputs::DEPTH.when(depth != Some(false) && depth_write != Some(false))
                 | Outputs::STENCIL.when(stencil != Some(false)),
             is_any: true,
@@ -79,12 +84,14 @@ impl Draws {
             depends: later.depends & unread,
             writes: later.writes & !self.writes,
             covers: later.covers & !(self.writes | self.covers),
+            uncovered: later.uncovered & unread,
             is_any: later.is_any,
         };
         self.reads |= new.reads;
         self.depends |= new.depends;
         self.writes |= new.writes;
         self.covers |= new.covers;
+        self.uncovered |= new.uncovered;
         self.is_any |= new.is_any;
         new
     }
@@ -432,6 +439,12 @@ impl Pass {
             let load = |usage| Some((usage, Traits::LOAD, now)).filter(|_| is_tracked(&it));
             let written =
                 if it.aspect == COLOR { Usage::COLOR_WRITE } else { Usage::DEPTH_EARLY_WRITE };
+            if let (Role::Output(_), Some(Some(attachment))) =
+                (it.role, self.attachments.get(it.attachment as usize))
+                && !image::is_read_only(it.layout, it.aspect)
+            {
+                writer.make_target(attachment.track);
+            }
             match (it.role, it.load) {
                 (Role::ShadingRate, _) => {
                     let whole = Extent { rect: None, ..extent };
@@ -574,7 +587,7 @@ impl Pass {
             if !touched.meets(output) {
                 continue;
             }
-            let is_met = (new.reads | new.writes).meets(output);
+            let is_met = new.uncovered.meets(output);
             self.read_loaded(&it, is_met.then_some(Reader::Load { is_drawn_to: true }), writer);
             if new.reads.meets(output) {
                 let effect = Effect::Read(Reader::Blend { is_sure: new.depends.meets(output) });

@@ -112,6 +112,10 @@ impl Writer<'_> {
                 let moved = resolved.bytes.start.saturating_add(offset)
                     ..resolved.bytes.end.saturating_add(offset);
                 let window = range::within(window, &moved);
+                traits.set(
+                    Traits::ROAMING,
+                    what.is_indexed && item.can_choose() && window.end == self.size(track),
+                );
                 let read_span = range::within(&window, &what.reads);
                 let is_repeat =
                     setting.since.is_some() && self.repeats_read(track, &read_span, read);
@@ -145,16 +149,19 @@ impl Writer<'_> {
                     let reader =
                         Reader::Shader { is_unconditional: what.always_reads, is_one_subresource };
                     let access = self.access_now(read, traits, Area::WHOLE, setting);
+                    // A step of a mip chain sees the whole image, and picks the levels that are ready.
+                    let is_picky = !is_one_subresource && self.is_target(track, access.since);
                     let operation = operation(Effect::Read(reader));
                     self.access_image(
                         track,
                         part,
                         Some(&access),
-                        Some(&operation).filter(|_| only_reads),
+                        Some(&operation).filter(|_| only_reads && !is_picky),
                     );
                 }
                 if !what.writes.is_empty() {
                     let access = self.access_now(write, traits, Area::WHOLE, setting);
+                    self.make_target(track);
                     self.access_image(track, part, Some(&access), Some(&operation(Effect::Draw)));
                 }
                 if what.escapes {
@@ -171,10 +178,7 @@ impl Writer<'_> {
     #[inline]
     fn guard_reads(&mut self, track: TrackId, window: &Span, item: &StageUse) {
         let what = &item.what;
-        if item.stage == vk::SHADER_STAGE_COMPUTE_BIT
-            && !item.is_steered
-            && what.known_reads.is_empty()
-        {
+        if !item.can_choose() && what.known_reads.is_empty() {
             return self.expose(track, &range::within(window, &what.reads), DeviceUse::Reads);
         }
         for known in what.known_reads.iter().take(MAX_KNOWN_READS) {

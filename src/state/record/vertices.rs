@@ -8,6 +8,7 @@ use crate::lower::scope::Usage;
 use crate::lower::{Bytes, Certainty};
 use crate::range::{self, Span};
 use crate::state::fault::Unchecked;
+use crate::state::hazard::Traits;
 use crate::state::recording::Setting;
 
 #[derive(Clone, Default, PartialEq)]
@@ -26,7 +27,7 @@ pub struct Vertices {
     input: VertexInput,
     is_stale: bool,
     /// The last draw, if repeating it would fetch nothing new.
-    settled: Option<Draw>,
+    settled: Option<Work>,
 }
 
 impl Stream {
@@ -108,13 +109,11 @@ impl Vertices {
     /// `pipeline` is a position in the recording's programs.
     #[inline]
     pub fn fetch(&mut self, work: Work, pipeline: u32, setting: Setting, writer: &mut Writer) {
+        if self.settled != Some(work) {
+            self.settle(work, pipeline, setting, writer);
+        }
         let is_ranged = match work {
-            Work::Draw(draw) => {
-                if self.settled != Some(draw) {
-                    self.fetch_direct(draw, pipeline, setting, writer);
-                }
-                draw.vertex_offset.is_none()
-            }
+            Work::Draw(draw) => draw.vertex_offset.is_none(),
             Work::IndirectDraw { .. } => false,
             _ => true,
         };
@@ -123,14 +122,38 @@ impl Vertices {
         }
     }
 
-    fn fetch_direct(&mut self, draw: Draw, pipeline: u32, setting: Setting, writer: &mut Writer) {
+    fn settle(&mut self, work: Work, pipeline: u32, setting: Setting, writer: &mut Writer) {
+        self.settled = Some(work);
         if std::mem::take(&mut self.is_stale) {
             let fixed = pipeline_at(&writer.recording().programs, pipeline)
                 .and_then(|it| it.vertex_input.as_ref());
             self.input.0.clear();
             self.input.0.extend(fixed.unwrap_or(&self.dynamic_input).0.iter().cloned());
         }
-        self.settled = Some(draw);
+        match work {
+            Work::Draw(draw) => self.fetch_direct(draw, setting, writer),
+            Work::IndirectDraw { is_indexed } => self.fetch_indirect(is_indexed, setting, writer),
+            _ => {}
+        }
+    }
+
+    /// The first index and vertex that are bound stand for those that the device picks.
+    fn fetch_indirect(&self, is_indexed: bool, setting: Setting, writer: &mut Writer) {
+        let setting = Setting { traits: setting.traits | Traits::ROAMING, ..setting };
+        let mut read = |stream: &Stream, bytes, usage| {
+            stream.read(bytes, usage, Certainty::Likely, setting, writer)
+        };
+        if is_indexed {
+            read(&self.indices, 0..self.indices.stride, Usage::INDEX_READ);
+        }
+        for binding in &self.input.0 {
+            if let Some(stream) = self.streams.get(binding.binding as usize) {
+                read(stream, binding.attributes.clone(), Usage::VERTEX_READ);
+            }
+        }
+    }
+
+    fn fetch_direct(&self, draw: Draw, setting: Setting, writer: &mut Writer) {
         let [first, count] = [draw.first, draw.count].map(u64::from);
         if draw.vertex_offset.is_some() {
             let size = self.indices.stride;

@@ -3,7 +3,7 @@
 //! Only contents that the device wrote have an owner. A family that overwrites or discards them takes
 //! over without a transfer, as Vulkan allows.
 
-use crate::range::{RangeMap, Span};
+use crate::range::{EVERYTHING, RangeMap, Span};
 use crate::schema::vk;
 use crate::state::fault::Ownership;
 use crate::state::recording::Transfer;
@@ -27,6 +27,10 @@ pub fn check_read(owners: &RangeMap<Owner>, span: &Span, family: u32) -> Option<
             Some((span, Ownership::NotAcquired { families, release }))
         }
     })
+}
+
+pub fn has_some(owners: &RangeMap<Owner>, family: u32) -> bool {
+    owners.get(&EVERYTHING).any(|it| matches!(*it.1, Owner::Family(owner, _) if owner == family))
 }
 
 pub fn take(

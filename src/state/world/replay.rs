@@ -550,6 +550,12 @@ fn change_owner(
         }
         return None;
     }
+    if access.traits.contains(Traits::ROAMING)
+        && needs_contents
+        && ownership::has_some(&tracked.owners, queue.family)
+    {
+        return None;
+    }
     let fault = needs_contents
         .then(|| ownership::check_read(&tracked.owners, span, queue.family))
         .flatten();

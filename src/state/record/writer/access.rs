@@ -11,6 +11,7 @@ use crate::range::{self, Area, Span};
 use crate::state::contents::{Effect, NO_LAYOUT, Operation, Reader};
 use crate::state::effects::DeviceUse;
 use crate::state::hazard::{Access, Past, Traits};
+use crate::state::order::Time;
 use crate::state::recording::{Action, Lookup, Setting};
 
 impl Writer<'_> {
@@ -41,7 +42,7 @@ impl Writer<'_> {
         if usage == Usage::FILL_WRITE {
             span.end -= (span.end - span.start) % 4;
         }
-        let traits = match (certainty, usage) {
+        let mut traits = match (certainty, usage) {
             (Certainty::May, _) if usage.is_write() => return self.may_write(track, &span),
             (Certainty::May, _) => return,
             (Certainty::Likely, _) => Traits::LIKELY,
@@ -51,6 +52,9 @@ impl Writer<'_> {
             }
             _ => Traits::empty(),
         };
+        if matches!(usage, Usage::COPY_READ | Usage::COPY_WRITE | Usage::FILL_WRITE) {
+            traits.set(Traits::SLOT, place.span != (0..self.size(track)));
+        }
         match (certainty, usage) {
             (Certainty::Must, Usage::COPY_WRITE | Usage::FILL_WRITE) => {
                 self.expose(track, &span, DeviceUse::Overwrites)
@@ -95,6 +99,17 @@ impl Writer<'_> {
                 operation.into_iter().for_each(|operation| self.operate(id, &span, operation));
             });
         }
+    }
+
+    /// Notes that the dispatch or subpass writes some part of an image.
+    #[inline]
+    pub fn make_target(&mut self, id: TrackId) {
+        self.tracker.track(id).targeted = Some(self.now());
+    }
+
+    #[inline]
+    pub fn is_target(&mut self, id: TrackId, since: Time) -> bool {
+        self.tracker.track(id).targeted >= Some(since)
     }
 
     /// A write that may or may not happen, anywhere in `span`.

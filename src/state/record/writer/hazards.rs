@@ -4,7 +4,7 @@ use super::tracker::Track;
 use super::{TrackId, Tracker, Writer};
 use crate::range::Span;
 use crate::state::fault::{Fault, Hazard, Kind};
-use crate::state::hazard::{Access, Barrier, Hazards, Past};
+use crate::state::hazard::{Access, Barrier, Hazards, Past, Traits};
 use crate::state::order::Time;
 use crate::state::recording::{Action, BarrierSearch, NONE, Recording, Step};
 use std::collections::hash_map::Entry;
@@ -33,6 +33,11 @@ impl Writer<'_> {
         let Tracker { tracks, recording, read_steps, races, floor, .. } = self.tracker;
         let track = &mut tracks[id.0 as usize];
         let Track { used, is_verbatim, generation, last_read, hazards, .. } = track;
+        let mut access = *access;
+        // The submit sees only the open parts, and need not find any of those written.
+        if access.it.traits.contains(Traits::NEEDS_SOME) && hazards.has_writes_in(span) {
+            access.it.traits -= Traits::NEEDS_SOME;
+        }
         let Past { born, usage, traits, area, .. } = access.it;
         let steps = &mut recording.steps;
         let mut log = |span: Span| {
@@ -66,13 +71,13 @@ impl Writer<'_> {
             steps.push(Step {
                 resource: *used,
                 span,
-                action: Action::Read { access: *access, last: born, previous },
+                action: Action::Read { access, last: born, previous },
             });
         };
         if !hazards.has_writes() {
             return log(span.clone());
         }
-        hazards.check(span, access, None, &recording.order, races);
+        hazards.check(span, &access, None, &recording.order, races);
         hazards.open_parts(span, log);
         hazards.add_read(span, access.it);
         self.limit_pieces(id);

@@ -140,6 +140,12 @@ impl Writer<'_> {
         self.tracker.tracks[position as usize].shape
     }
 
+    /// A buffer's; 0 for an image.
+    #[inline]
+    pub fn size(&self, id: TrackId) -> u64 {
+        if let Shape::Buffer { size } = self.shape(id) { size } else { 0 }
+    }
+
     #[inline]
     pub fn image_of(&self, id: TrackId) -> Option<Image> {
         if let Shape::Image(image) = self.shape(id) { Some(image) } else { None }

@@ -26,6 +26,8 @@ pub(super) struct Track {
     pub is_foreign: bool,
     /// It is listed in [`Tracker::dirty`].
     pub is_dirty: bool,
+    /// When it last became an attachment or a shader's output.
+    pub targeted: Option<Time>,
     /// Counts its writes; a read shares a step only with one of the same generation.
     pub generation: u32,
     /// The last of the read steps that are not in `hazards` yet.
@@ -157,6 +159,7 @@ impl Tracker {
             is_exposed: resource.is_exposed.get(),
             is_foreign: resource.is_foreign.get(),
             is_dirty: false,
+            targeted: None,
             generation: 0,
             last_read: NONE,
             last_memory: [NONE; 3],
