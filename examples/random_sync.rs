@@ -1,8 +1,9 @@
 //! Compares the auditor with Khronos synchronisation validation on seeded random command streams.
 //!
 //! Run it with `VK_LAYER_KHRONOS_validation` and its synchronisation checks, shader accesses included.
-//! Each stream goes to the driver and to an auditor; where they differ, a model of the spec decides. It
-//! prints a tally, and fails if the auditor is ever the one that is wrong. `-v` lists the differences.
+//! Each stream goes to the driver and to an auditor. The auditor must agree with a model of the spec.
+//! Where validation does not, the fewest of its known departures that explain it are tallied, or else
+//! the stream is listed. The argument is the number of streams.
 
 #![allow(dead_code, reason = "the tests use the rest of these modules")]
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each one is a plain Vulkan call")]
@@ -16,7 +17,8 @@ mod stream;
 mod support;
 
 use ash::vk::{self, Handle};
-use model::{LAYERS, Model, WORDS};
+use model::Departure::{self, *};
+use model::{LAYERS, Model, Op, WORDS};
 use player::{STRIDE, Scene, Target};
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_void};
@@ -24,6 +26,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use support::{Binding, Gpu, ImageDesc, Use};
 
 const STREAMS: u64 = 400;
+const KNOWN_VERSION: u32 = vk::make_api_version(0, 1, 4, 341);
+const DEPARTURES: [Departure; 7] = [
+    WritesNeedVisibility,
+    SecondariesMissEarlierPrimaries,
+    BarriersDoNotChainIntoSignals,
+    SignalsDoNotCoverEarlierSignals,
+    WaitsRevealOnlyToTheirOwnStages,
+    ShaderWritesDoNotRace,
+    ReadsOfOlderWritesAreLost,
+];
 
 static HAS_HAZARD: AtomicBool = AtomicBool::new(false);
 
@@ -80,6 +92,19 @@ impl Target for &Gpu {
     }
 }
 
+/// The fewest departures with which the model finds a hazard just if validation has.
+fn explain(ops: &[Op], has_hazard: bool) -> Option<Vec<Departure>> {
+    let mut subsets = Vec::from_iter(0..1u32 << DEPARTURES.len());
+    subsets.sort_by_key(|subset| subset.count_ones());
+    let members = |subset: u32| {
+        Vec::from_iter((0..).zip(DEPARTURES).filter(|it| subset >> it.0 & 1 != 0).map(|it| it.1))
+    };
+    subsets.into_iter().map(members).find(|departures| {
+        has_hazard
+            == (1..=ops.len()).any(|end| Model { ops: &ops[..end], departures }.ends_in_hazard())
+    })
+}
+
 fn main() {
     let gpu = Gpu::new(&[]);
     let messengers = ash::ext::debug_utils::Instance::new(&gpu.instance.entry, &gpu.instance.raw);
@@ -105,9 +130,15 @@ fn main() {
         cmd.transition(image, Use::NOTHING, Use::ANYTHING.in_layout(vk::ImageLayout::GENERAL))
     });
 
-    let mut tally = BTreeMap::<&str, u32>::new();
-    for seed in 0..STREAMS {
-        let ops = model::random_stream(seed, 1, true);
+    // SAFETY: it takes no arguments.
+    let layers = unsafe { gpu.instance.entry.enumerate_instance_layer_properties() }.unwrap();
+    let is_known = layers.iter().any(|it| {
+        it.layer_name_as_c_str() == Ok(c"VK_LAYER_KHRONOS_validation")
+            && it.spec_version >= KNOWN_VERSION
+    });
+    let mut tally = BTreeMap::<String, u32>::new();
+    for seed in 0..std::env::args().nth(1).map_or(STREAMS, |count| count.parse().unwrap()) {
+        let ops = model::random_stream(seed, 1, &[WritesNeedVisibility]);
         gpu.scope(|| {
             let scene = Scene {
                 buffer: buffer.handle.as_raw(),
@@ -123,24 +154,21 @@ fn main() {
         });
         let theirs = HAS_HAZARD.swap(false, Ordering::Relaxed);
         let ours = player::finds_hazard(&mut stream::Stream::default(), &ops);
-        let judge =
-            |writes_need_visibility| Model { ops: &ops, writes_need_visibility }.ends_in_hazard();
-        let verdict = match (ours, theirs) {
-            _ if ours != judge(false) => "the auditor departs from the model",
-            (true, true) => "both find a hazard",
-            (false, false) => "neither finds a hazard",
-            (false, true) if judge(true) => "validation wants a write visible to a later write",
-            (false, true) => "validation alone finds a hazard",
-            (true, false) => "validation misses a hazard",
+        assert_eq!(ours, Model { ops: &ops, departures: &[] }.ends_in_hazard(), "seed {seed}");
+        let verdict = match explain(&ops, theirs) {
+            Some(departures) if !departures.is_empty() => format!("differ by {departures:?}"),
+            Some(_) if ours => "both find a hazard".into(),
+            Some(_) => "neither finds a hazard".into(),
+            None => {
+                eprintln!("seed {seed}: the auditor says {ours}");
+                ops.iter().for_each(|op| eprintln!("  {op:?}"));
+                assert!(!is_known || seed >= STREAMS, "the departures explain the first streams");
+                "differ otherwise".into()
+            }
         };
         *tally.entry(verdict).or_default() += 1;
-        if ours != theirs && std::env::args().any(|argument| argument == "-v") {
-            eprintln!("seed {seed}: {verdict}");
-            ops.iter().for_each(|op| eprintln!("  {op:?}"));
-        }
     }
     // SAFETY: nothing reports to it any more.
     unsafe { messengers.destroy_debug_utils_messenger(messenger, None) };
     tally.iter().for_each(|(verdict, count)| println!("{count} {verdict}"));
-    assert!(!tally.contains_key("the auditor departs from the model"));
 }

@@ -1,7 +1,7 @@
 //! What the layer is told about host-visible memory, with the rules on and off.
 
-use crate::stream::{DEVICE, Memory, QUEUES, Shader, Slot, Stream, at, call};
-use ash::vk::{self, Handle};
+use crate::stream::{DEVICE, Memory, QUEUES, Shader, Stream, at, call};
+use ash::vk;
 use std::ops::Range;
 use vkwitness::audit::DeviceUse::{self, MayWrite, Overwrites, Reads};
 use vkwitness::audit::Options;
@@ -99,8 +99,7 @@ fn every_living_element_of_a_written_array_is_listed() {
 fn an_unknown_shader_may_write_any_buffer_whose_address_was_taken() {
     both_ways(|s| {
         let [(buffer, memory), _] = [(); 2].map(|()| s.mapped_buffer(64));
-        let info = vk::BufferDeviceAddressInfo::default().buffer(Handle::from_raw(buffer));
-        s.call("vkGetBufferDeviceAddress", &[DEVICE, (&info).slot()], 0x1000);
+        s.address(buffer);
         dispatch(s, Shader::Unknown, 0);
         assert_eq!(started(s), [(memory, 0..64, MayWrite)]);
     });

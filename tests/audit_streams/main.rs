@@ -1,11 +1,15 @@
 //! The auditor on synthetic streams: what no one driver shows, and what takes too many calls for one.
 
+mod commands;
+mod departures;
 mod effects;
 mod flat;
+mod idioms;
 mod model;
 mod player;
 mod queues;
 mod stream;
+mod work;
 
 use model::{Model, random_stream};
 use stream::Stream;
@@ -18,8 +22,8 @@ fn hazards_are_those_of_the_model() {
     const STREAMS: u64 = if cfg!(debug_assertions) { 3000 } else { 200_000 };
     let mut hazards = 0;
     for seed in 0..STREAMS {
-        let ops = random_stream(seed, 1 + seed as usize % 2, false);
-        let expected = Model { ops: &ops, writes_need_visibility: false }.ends_in_hazard();
+        let ops = random_stream(seed, 1 + seed as usize % 2, &[]);
+        let expected = Model { ops: &ops, departures: &[] }.ends_in_hazard();
         let mut stream = Stream::default();
         let found = player::finds_hazard(&mut stream, &ops);
         let listing = Vec::from_iter(ops.iter().map(|op| format!("{op:?}"))).join("\n");
@@ -40,7 +44,7 @@ fn damaged_streams_leave_the_auditor_working() {
     let mut with_findings = 0;
     for seed in 0..600 {
         let mut stream = Stream::taping(ALL, Some(Vec::new()));
-        player::finds_hazard(&mut stream, &random_stream(seed, 2, false));
+        player::finds_hazard(&mut stream, &random_stream(seed, 2, &[]));
         let tape = stream.tape.unwrap();
         let (auditor, mut context) = (Auditor::new(ALL), Context::default());
         for (ordinal, call) in tape.iter().enumerate() {

@@ -3,6 +3,7 @@
 //! Memory is a few cells: the words of one buffer, then the layers of one image. The model keeps every
 //! operation, and searches all chains of dependencies between each pair of accesses to a cell.
 
+use Departure::*;
 use ash::vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
 use std::ops::Range;
 
@@ -88,22 +89,63 @@ struct Reached {
     queue: usize,
     stages: Stage,
     is_available: bool,
-    /// `None` after a semaphore, which makes a write visible to everything.
-    visible: Option<(Stage, Access)>,
+    visible: (Stage, Access),
+    /// It is a semaphore's wait, which makes a write visible to every access, or chained to one.
+    follows_wait: bool,
+}
+
+/// A way in which Khronos synchronisation validation 1.4.341 differs from the spec.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Departure {
+    WritesNeedVisibility,
+    SecondariesMissEarlierPrimaries,
+    BarriersDoNotChainIntoSignals,
+    SignalsDoNotCoverEarlierSignals,
+    WaitsRevealOnlyToTheirOwnStages,
+    ShaderWritesDoNotRace,
+    ReadsOfOlderWritesAreLost,
 }
 
 pub struct Model<'a> {
     pub ops: &'a [Op],
-    /// A write must also be visible to a later write, as Khronos validation has it.
-    pub writes_need_visibility: bool,
+    /// Without any, it follows the spec.
+    pub departures: &'a [Departure],
 }
 
 impl Model<'_> {
+    fn departs(&self, departure: Departure) -> bool {
+        self.departures.contains(&departure)
+    }
+
     fn queue(&self, position: usize) -> usize {
         let mut earlier = self.ops[..position].iter().rev();
         earlier
             .find_map(|op| if let Op::Submit { queue, .. } = op { Some(*queue) } else { None })
             .unwrap_or(0)
+    }
+
+    /// Whether `second` is in a secondary, and its primary is a later one than that of `first`.
+    fn is_in_later_secondary(&self, first: usize, second: usize) -> bool {
+        let (mut is_inside, mut primary) = (false, 0);
+        for (position, op) in self.ops[..second].iter().enumerate() {
+            match *op {
+                Op::Split { is_secondary } if is_secondary || is_inside => is_inside = is_secondary,
+                Op::Split { .. } | Op::Submit { .. } => (is_inside, primary) = (false, position),
+                _ => {}
+            }
+        }
+        is_inside && first < primary
+    }
+
+    /// Whether the command buffer of a read holds neither the write before it nor the last operation.
+    fn is_read_apart(&self, read: usize, cell: u32) -> bool {
+        let splits =
+            |ops: &[Op]| ops.iter().any(|op| matches!(op, Op::Split { .. } | Op::Submit { .. }));
+        let is_write = |position: &usize| {
+            self.touch(*position, cell).is_some_and(|it| it.is_none_or(Use::writes))
+        };
+        splits(&self.ops[read..])
+            && (0..read).rfind(is_write).is_some_and(|write| splits(&self.ops[write..read]))
     }
 
     /// The use of a cell at a position: `Some(None)` for a transition.
@@ -127,7 +169,8 @@ impl Model<'_> {
                 queue: home,
                 stages: to.0,
                 is_available: true,
-                visible: Some(to),
+                visible: to,
+                follows_wait: false,
             });
         }
         let mut signals = Vec::new();
@@ -139,6 +182,11 @@ impl Model<'_> {
             let follows =
                 |mask| is_direct(mask) || earlier.iter().any(|it| chains(it.stages, mask));
             let barriers = match op {
+                _ if self.departs(SecondariesMissEarlierPrimaries)
+                    && self.is_in_later_secondary(start, position) =>
+                {
+                    &[]
+                }
                 Op::Barriers(barriers) => &barriers[..],
                 Op::Transition(barrier) => std::slice::from_ref(barrier),
                 _ => &[],
@@ -149,22 +197,37 @@ impl Model<'_> {
                     is_covered && queue == home && usage.is_some_and(|it| has_use(*from, it));
                 let is_available = flushes
                     || earlier.iter().any(|it| it.is_available && chains(it.stages, from.0));
-                let visible =
-                    Some(if is_covered && is_available { *to } else { Default::default() });
-                reached.push(Reached { position, queue, stages: to.0, is_available, visible });
+                let visible = if is_covered && is_available { *to } else { Default::default() };
+                let follows_wait = !self.departs(WaitsRevealOnlyToTheirOwnStages)
+                    && earlier.iter().any(|it| it.follows_wait && chains(it.stages, from.0));
+                reached.push(Reached {
+                    position,
+                    queue,
+                    stages: to.0,
+                    is_available,
+                    visible,
+                    follows_wait,
+                });
             }
             if let Op::Submit { signal, queue: next, wait } = *op {
                 // A signal follows its queue's earlier signals and waits.
-                let is_implied = signals.iter().any(|it| self.queue(*it) == queue)
-                    || earlier.iter().any(|it| it.visible.is_none());
-                signals.extend((follows(signal) || is_implied).then_some(position));
+                let is_implied = !self.departs(SignalsDoNotCoverEarlierSignals)
+                    && (signals.iter().any(|it| self.queue(*it) == queue)
+                        || earlier.iter().any(|it| it.follows_wait));
+                let is_covered =
+                    match self.departs(BarriersDoNotChainIntoSignals) && usage.is_some() {
+                        true => is_direct(signal),
+                        false => follows(signal),
+                    };
+                signals.extend((is_covered || is_implied).then_some(position));
                 if let Some((_, stages)) = wait.filter(|it| signals.contains(&it.0)) {
                     reached.push(Reached {
                         position,
                         queue: next,
                         stages,
                         is_available: true,
-                        visible: None,
+                        visible: Default::default(),
+                        follows_wait: true,
                     });
                 }
             }
@@ -188,10 +251,18 @@ impl Model<'_> {
                 });
                 is_home && is_direct || sufficient.any(|it| chains(it.stages, from.0))
             }
+            Op::Access(Use::ShaderWrite, _)
+                if earlier == Some(Use::ShaderWrite) && self.departs(ShaderWritesDoNotRace) =>
+            {
+                true
+            }
             Op::Access(usage, _) => {
-                let is_visible =
-                    all.iter().any(|it| it.visible.is_none_or(|scope| has_use(scope, usage)));
-                let needs_visibility = is_write && (!usage.writes() || self.writes_need_visibility);
+                let is_visible = all.iter().any(|it| {
+                    has_use(it.visible, usage)
+                        || it.follows_wait && has_stage(it.stages, usage.scope().0)
+                });
+                let needs_visibility =
+                    is_write && (!usage.writes() || self.departs(WritesNeedVisibility));
                 sufficient.any(|it| has_stage(it.stages, usage.scope().0))
                     && (is_visible || !needs_visibility)
             }
@@ -209,7 +280,11 @@ impl Model<'_> {
                 let Some(earlier) = self.touch(position, cell) else { continue };
                 if earlier.is_none_or(Use::writes) {
                     // A read in between has had the write made available already.
-                    return !(has_reads || self.is_ordered(position, last, cell));
+                    let is_settled = has_reads && !self.departs(WritesNeedVisibility);
+                    return !(is_settled || self.is_ordered(position, last, cell));
+                }
+                if self.departs(ReadsOfOlderWritesAreLost) && self.is_read_apart(position, cell) {
+                    continue;
                 }
                 has_reads |= usage.is_none_or(Use::writes);
                 if has_reads && !self.is_ordered(position, last, cell) {
@@ -296,7 +371,7 @@ impl Dice {
 }
 
 /// A stream in which only the last operation, an access or transition, may be a hazard.
-pub fn random_stream(seed: u64, queues: usize, writes_need_visibility: bool) -> Vec<Op> {
+pub fn random_stream(seed: u64, queues: usize, departures: &[Departure]) -> Vec<Op> {
     let (mut dice, mut ops) = (Dice(fastrand::Rng::with_seed(seed)), Vec::new());
     let length = dice.0.usize(2..32);
     loop {
@@ -304,7 +379,7 @@ pub fn random_stream(seed: u64, queues: usize, writes_need_visibility: bool) -> 
         if ops.len() > length && matches!(ops.last(), Some(Op::Access(..) | Op::Transition(_))) {
             return ops;
         }
-        if (Model { ops: &ops, writes_need_visibility }).ends_in_hazard() {
+        if (Model { ops: &ops, departures }).ends_in_hazard() {
             ops.pop();
         }
     }

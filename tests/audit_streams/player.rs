@@ -1,7 +1,7 @@
 //! Turns a random stream into Vulkan calls, for the auditor or for a driver.
 
 use crate::model::{Barrier, LAYERS, Op, Use, WORDS};
-use crate::stream::{self, Shader, Slot, Stream, call};
+use crate::stream::{self, Shader, Slot, Stream, call, masked};
 use ash::vk::{self, Handle, ImageLayout as Layout};
 
 /// The bytes between the buffer's words, which suit every descriptor alignment.
@@ -52,20 +52,11 @@ impl Scene {
     ) {
         let (mut global, mut buffers, mut images) = (Vec::new(), Vec::new(), Vec::new());
         for Barrier { from, to, cells } in barriers {
-            macro_rules! masked {
-                ($barrier:ident) => {
-                    vk::$barrier::default()
-                        .src_stage_mask(from.0)
-                        .src_access_mask(from.1)
-                        .dst_stage_mask(to.0)
-                        .dst_access_mask(to.1)
-                };
-            }
             match cells {
-                None => global.push(masked!(MemoryBarrier2)),
+                None => global.push(masked!(MemoryBarrier2, from, to)),
                 Some(cells) if cells.start < WORDS => {
-                    let barrier =
-                        masked!(BufferMemoryBarrier2).buffer(Handle::from_raw(self.buffer));
+                    let barrier = masked!(BufferMemoryBarrier2, from, to)
+                        .buffer(Handle::from_raw(self.buffer));
                     buffers.push(
                         barrier
                             .offset(u64::from(cells.start) * STRIDE)
@@ -73,7 +64,8 @@ impl Scene {
                     );
                 }
                 Some(cells) => {
-                    let barrier = masked!(ImageMemoryBarrier2).image(Handle::from_raw(self.image));
+                    let barrier =
+                        masked!(ImageMemoryBarrier2, from, to).image(Handle::from_raw(self.image));
                     images.push(
                         barrier.old_layout(old).new_layout(new).subresource_range(layers(cells)),
                     );
@@ -108,7 +100,7 @@ impl Scene {
                 let region = vk::BufferImageCopy::default()
                     .buffer_offset(spare)
                     .image_subresource(part.base_array_layer(cells.start - WORDS).layer_count(1))
-                    .image_extent(vk::Extent3D { width: 4, height: 4, depth: 1 });
+                    .image_extent(stream::EXTENT);
                 call!(
                     target,
                     vkCmdCopyImageToBuffer(commands, self.image, general, self.scratch, 1, &region)

@@ -1,6 +1,7 @@
 //! Several queues and families, parked work, host writes and non-coherent memory.
 
 use crate::stream::{DEVICE, Memory, QUEUES, Stream, at, call};
+use crate::work::{self, handover};
 use ash::vk::{self, Handle};
 use vkwitness::format::annotation::Annotation;
 
@@ -9,26 +10,22 @@ const NOTHING: [&str; 0] = [];
 /// Fills an exclusive buffer on family 0 and copies it on family 1.
 fn hand_over(releases: bool, acquires: bool) -> Vec<String> {
     let mut s = Stream::default();
-    let (memory, target, timeline) =
-        (s.memory(Memory::Device, 64), s.mapped_buffer(64).0, s.timeline());
-    let buffer = s.buffer_in(memory, 0, 64, vk::SharingMode::EXCLUSIVE);
+    let (buffer, timeline) = (s.buffer(64), s.timeline());
     let transfer = |s: &mut Stream, commands: u64, is_wanted: bool| {
-        let barrier = vk::BufferMemoryBarrier2::default()
-            .buffer(Handle::from_raw(buffer))
-            .size(64)
-            .dst_queue_family_index(1);
-        let barriers = [barrier];
-        let info =
-            vk::DependencyInfo::default().buffer_memory_barriers(&barriers[..is_wanted.into()]);
-        call!(s, vkCmdPipelineBarrier2(commands, &info));
+        if is_wanted {
+            s.buffer_barrier(
+                commands,
+                handover(buffer, work::NOTHING, work::NOTHING).dst_queue_family_index(1),
+            );
+        }
     };
     let fill = s.record(0, |s, commands| {
-        call!(s, vkCmdFillBuffer(commands, buffer, 0, 64, 0));
+        s.fill(commands, buffer);
         transfer(s, commands, releases);
     });
     let copy = s.record(1, |s, commands| {
         transfer(s, commands, acquires);
-        s.copy(commands, (buffer, 0), (target, 0), 64);
+        s.read(commands, buffer);
     });
     s.submit(0, &[fill], &[], &[at(timeline, 1)]);
     s.submit(1, &[copy], &[at(timeline, 1)], &[]);

@@ -10,6 +10,7 @@ pub const DEVICE: u64 = 3;
 /// Of the families 0 and 1.
 pub const QUEUES: [u64; 2] = [4, 5];
 pub const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
+pub const EXTENT: vk::Extent3D = vk::Extent3D { width: 4, height: 4, depth: 1 };
 
 /// An argument, as the layer packs it.
 pub trait Slot {
@@ -36,6 +37,18 @@ macro_rules! call {
 }
 pub(crate) use call;
 
+/// A barrier of the second spelling, between two tuples that start with stages and access types.
+macro_rules! masked {
+    ($barrier:ident, $from:expr, $to:expr) => {
+        vk::$barrier::default()
+            .src_stage_mask($from.0)
+            .src_access_mask($from.1)
+            .dst_stage_mask($to.0)
+            .dst_access_mask($to.1)
+    };
+}
+pub(crate) use masked;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Memory {
     Device,
@@ -49,6 +62,11 @@ pub enum Shader {
     Writes,
     /// Through an element of a descriptor array that it computes.
     WritesArray,
+    /// It reads whichever word it computes.
+    ReadsSome,
+    WritesSome,
+    /// Binding 0 is an acceleration structure.
+    Traces,
     /// Its code is not SPIR-V.
     Unknown,
 }
@@ -148,7 +166,7 @@ impl Stream {
         self.last_id
     }
 
-    pub fn create<T>(&mut self, name: &str, info: &T) -> u64 {
+    pub fn create<T: ?Sized>(&mut self, name: &str, info: &T) -> u64 {
         let id = self.id();
         self.call(name, &[DEVICE, info.slot(), 0, (&id).slot()], 0);
         id
@@ -183,17 +201,14 @@ impl Stream {
         (self.buffer_in(memory, 0, size, vk::SharingMode::CONCURRENT), memory)
     }
 
-    /// A concurrent image of 4 by 4 texels.
+    /// A concurrent image in memory of its own.
     pub fn image(&mut self, layers: u32) -> u64 {
-        let info = vk::ImageCreateInfo::default()
-            .image_type(vk::ImageType::TYPE_2D)
-            .format(vk::Format::R8G8B8A8_UNORM)
-            .extent(vk::Extent3D { width: 4, height: 4, depth: 1 })
-            .mip_levels(1)
-            .array_layers(layers)
-            .sharing_mode(vk::SharingMode::CONCURRENT);
-        let (image, memory) =
-            (self.create("vkCreateImage", &info), self.memory(Memory::Device, 4096));
+        let memory = self.memory(Memory::Device, 4096);
+        self.image_in(memory, &image_info().array_layers(layers))
+    }
+
+    pub fn image_in(&mut self, memory: u64, info: &vk::ImageCreateInfo) -> u64 {
+        let image = self.create("vkCreateImage", info);
         call!(self, vkBindImageMemory(DEVICE, image, memory, 0));
         image
     }
@@ -298,16 +313,14 @@ impl Stream {
         );
     }
 
-    pub fn bind(&mut self, commands: u64, pipeline: u64, set: u64) {
-        call!(self, vkCmdBindPipeline(commands, COMPUTE.as_raw() as u64, pipeline));
-        call!(
-            self,
-            vkCmdBindDescriptorSets(commands, COMPUTE.as_raw() as u64, 0, 0, 1, &set, 0, 0)
-        );
+    pub fn bind(&mut self, commands: u64, point: vk::PipelineBindPoint, pipeline: u64, set: u64) {
+        let point = point.as_raw() as u64;
+        call!(self, vkCmdBindPipeline(commands, point, pipeline));
+        call!(self, vkCmdBindDescriptorSets(commands, point, 0, 0, 1, &set, 0, 0));
     }
 
     pub fn dispatch(&mut self, commands: u64, pipeline: u64, set: u64) {
-        self.bind(commands, pipeline, set);
+        self.bind(commands, COMPUTE, pipeline, set);
         call!(self, vkCmdDispatch(commands, 1, 1, 1));
     }
 
@@ -348,6 +361,17 @@ impl Stream {
     }
 }
 
+/// A concurrent image of 4 by 4 texels.
+pub fn image_info() -> vk::ImageCreateInfo<'static> {
+    vk::ImageCreateInfo::default()
+        .image_type(vk::ImageType::TYPE_2D)
+        .format(vk::Format::R8G8B8A8_UNORM)
+        .extent(EXTENT)
+        .mip_levels(1)
+        .array_layers(1)
+        .sharing_mode(vk::SharingMode::CONCURRENT)
+}
+
 pub fn with_submit_info(
     commands: &[u64],
     waits: &[vk::SemaphoreSubmitInfo],
@@ -375,29 +399,44 @@ pub fn at(timeline: u64, value: u64) -> vk::SemaphoreSubmitInfo<'static> {
 pub fn spirv(stage: vk::ShaderStageFlags, shader: Shader) -> Vec<u32> {
     let [main, uint, zero, block, array, pointer, variable, word, computed] =
         [1, 2, 3, 4, 5, 6, 7, 8, 9];
-    let is_array = shader == Shader::WritesArray;
-    let chain = if is_array {
-        &[pointer, word, variable, computed, zero][..]
-    } else {
-        &[pointer, word, variable, zero]
+    let (model, ty) = match stage {
+        vk::ShaderStageFlags::RAYGEN_KHR => (5313, [pointer, 0, block]),
+        _ => (
+            stage.as_raw().trailing_zeros(),
+            [pointer, 12, if shader == Shader::WritesArray { array } else { block }],
+        ),
+    };
+    let is_indexed = matches!(shader, Shader::ReadsSome | Shader::WritesSome);
+    let chain = match shader {
+        Shader::WritesArray => &[pointer, word, variable, computed, zero][..],
+        _ if is_indexed => &[pointer, word, variable, zero, computed],
+        _ => &[pointer, word, variable, zero],
     };
     let instructions: [(u32, &[u32]); 13] = [
-        (15, &[stage.as_raw().trailing_zeros(), main, u32::from_le_bytes(*b"main"), 0]),
+        (15, &[model, main, u32::from_le_bytes(*b"main"), 0]),
         (71, &[variable, 33, 0]),
         (72, &[block, 0, 35, 0]),
         (21, &[uint, 32, 0]),
         (43, &[uint, zero, 0]),
-        (30, &[block, uint]),
-        (29, &[array, block]),
-        (32, &[pointer, 12, if is_array { array } else { block }]),
-        (59, &[pointer, variable, 12]),
+        match shader {
+            Shader::Traces => (5341, &[block]),
+            _ if is_indexed => (29, &[10, uint]),
+            _ => (30, &[block, uint]),
+        },
+        if is_indexed { (30, &[block, 10]) } else { (29, &[array, block]) },
+        (32, &ty),
+        (59, &[pointer, variable, ty[1]]),
         (54, &[0, main, 0, 0]),
-        (65, chain),
-        if shader == Shader::Reads { (61, &[uint, 10, word]) } else { (62, &[word, zero]) },
+        if shader == Shader::Traces { (61, &[block, word, variable]) } else { (65, chain) },
+        match shader {
+            Shader::Reads | Shader::ReadsSome => (61, &[uint, 11, word]),
+            Shader::Traces => (4445, &[word]),
+            _ => (62, &[word, zero]),
+        },
         (56, &[]),
     ];
     let mut words =
-        vec![if shader == Shader::Unknown { 0 } else { 0x0723_0203 }, 0x1_0300, 0, 11, 0];
+        vec![if shader == Shader::Unknown { 0 } else { 0x0723_0203 }, 0x1_0300, 0, 12, 0];
     for (opcode, operands) in instructions {
         words.push((operands.len() as u32 + 1) << 16 | opcode);
         words.extend(operands);
