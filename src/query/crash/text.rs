@@ -108,10 +108,15 @@ impl Page {
                 cause.kind, cause.confidence, cause.message
             ),
         );
+        self.line(0, format_args!("fix: {}", cause.fix));
+        self.evidence(summary);
+    }
+
+    fn evidence(&mut self, summary: &Summary) {
+        let cause = &summary.cause;
         self.list("evidence", &cause.evidence);
         cause.action.iter().for_each(|action| self.action(0, "command: ", action));
         cause.freed_at.iter().for_each(|site| self.site(0, "freed by: ", site));
-        self.line(0, format_args!("fix: {}", cause.fix));
         self.line(0, format_args!("signature: {}", summary.signature));
         self.list(
             "unmet waits",
@@ -126,7 +131,8 @@ impl Page {
     }
 
     fn event(&mut self, depth: usize, event: &Event) {
-        self.line(0, format_args!("{:13}{:2$}{3}", event.status, "", depth * 2, event.name));
+        let start = if event.kind == EventKind::CommandBuffer { "start of " } else { "" };
+        self.line(0, format_args!("{:13}{:2$}{start}{3}", event.status, "", depth * 2, event.name));
         event.children.iter().for_each(|child| self.event(depth + 1, child));
     }
 
@@ -275,14 +281,11 @@ impl Page {
         );
         self.line(0, format_args!("driver: {} ({:#x})", device.driver, device.driver_version));
         self.line(0, format_args!("extensions: {}", device.extensions.join(", ")));
-        self.line(
-            0,
-            format_args!(
-                "tier: {}, with {}",
-                json_name(&program.tier),
-                serde_json::json!(device.means)
-            ),
-        );
+        self.line(0, format_args!("tier: {}", json_name(&program.tier)));
+        self.line(0, format_args!("marks: {}", json_name(&device.means.marks)));
+        let means = serde_json::json!(device.means);
+        let others = means.as_object().into_iter().flatten().filter(|it| *it.1 == true);
+        self.list("other means", others.map(|it| it.0.replace('_', " ")));
     }
 }
 
@@ -310,10 +313,20 @@ impl Crash {
         }
     }
 
+    fn page(&self) -> Page {
+        Page { renderer: Renderer { color: false, sources: self.sources.clone() }, lines: vec![] }
+    }
+
+    /// The summary as text, without its headline, cause and fix.
+    pub(crate) fn grounds(&self, summary: &Summary) -> Section {
+        let mut page = self.page();
+        page.evidence(summary);
+        Section { title: "Summary".into(), lines: page.lines }
+    }
+
     /// A view as text, with no lines if the dump has nothing for it.
     pub fn section(&self, view: View, extent: Extent, only: Option<&str>) -> Section {
-        let renderer = Renderer { color: false, sources: self.sources.clone() };
-        let mut page = Page { renderer, lines: Vec::new() };
+        let mut page = self.page();
         match view {
             View::Summary => page.summary(&self.summary()),
             View::Events => self.events(extent).iter().for_each(|event| page.event(0, event)),
