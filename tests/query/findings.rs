@@ -82,8 +82,11 @@ fn a_baseline_hides_known_findings_in_another_run() {
         ..faulty()
     });
     let known = desk.run("audit a.gfxr --format jsonl", 1).out;
-    desk.write("known.jsonl", format!("\u{feff}{}\r\n\r\n", known.trim()));
-    desk.run("audit a.gfxr --baseline known.jsonl", 0);
+    let known = format!("\u{feff}{}\r\n\r\n", known.trim());
+    for bytes in [known.encode_utf16().flat_map(u16::to_le_bytes).collect(), known.into_bytes()] {
+        desk.write("known.jsonl", bytes);
+        desk.run("audit a.gfxr --baseline known.jsonl", 0);
+    }
     desk.write("a.gfxr", faulty().script().bytes);
     assert_eq!(rules(&desk, "--baseline known.jsonl"), "use-after-destroy");
     desk.write("known.jsonl", r#"{"version": 99, "fingerprint": "0"}"#);
