@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The codec's tests and the library's own, which include the auditor's, pass on 64-bit and 32-bit Arm.
+# The library's own tests, the codec's and the auditor's pass on 64-bit and 32-bit Arm.
 # The 64-bit program also audits a capture that was made here, and must find what this machine finds.
 # shellcheck disable=SC2154
 
@@ -14,6 +14,7 @@ cargo build --locked --bin vkwitness --example shadow_cascades
 )
 
 use_cross_rust
+tests=(--lib --test codec --test audit_streams)
 for row in "aarch64-unknown-linux-gnu aarch64-linux-gnu aarch64" \
     "armv7-unknown-linux-gnueabihf arm-linux-gnueabihf arm"; do
     read -r target triple processor <<<"$row"
@@ -22,10 +23,10 @@ for row in "aarch64-unknown-linux-gnu aarch64-linux-gnu aarch64" \
         --config "target.$target.runner='qemu-$processor -L /usr/$triple'")
     if [[ $processor == arm ]]; then
         # Only the layer is 32-bit: the program's SPIR-V disassembler needs 64-bit pointers.
-        cargo test "${options[@]}" --no-default-features --lib --test codec
+        cargo test "${options[@]}" --no-default-features "${tests[@]}"
         continue
     fi
-    cargo test "${options[@]}" --lib --test codec
+    cargo test "${options[@]}" "${tests[@]}"
     cargo run "${options[@]}" -- audit --format jsonl --fail-on never "$ports/scratch/qemu/demo.gfxr" |
         diff "$ports/scratch/qemu/expected.jsonl" -
     echo "ok: $target finds the same"
