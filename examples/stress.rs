@@ -6,6 +6,7 @@
 //! stress threads N        one in each of N threads, eight at a time
 //! stress awkward          calls that fail, and structs and versions that the layer does not know
 //! stress boundaries       eight frames that end in every way, then a leaked fence
+//! stress forks            frames around a fork that exits and one that execs, then an exec
 //! stress die HOW MICROS   four threads record until the process ends by kill, segv, abort, _exit
 //!                         or exit; the file `progress` then holds how many calls each had finished
 //! ```
@@ -16,6 +17,8 @@
 mod support;
 
 use ash::vk;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::{fs, thread, time::Duration};
 use support::{Batch, Cmd, Gpu, Need, Screen, Use};
@@ -123,6 +126,23 @@ fn boundaries() {
     gpu.disown(gpu.fence("leaked"));
 }
 
+fn forks() {
+    let gpu = Gpu::new(&[]);
+    let mut other = Command::new(std::env::current_exe().unwrap());
+    other.args(["frames", "1"]);
+    frame(&gpu, 1);
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        std::process::exit(0);
+    }
+    let mut status = 1;
+    assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
+    frame(&gpu, 2);
+    assert!(other.status().unwrap().success());
+    frame(&gpu, 3);
+    panic!("{}", other.exec());
+}
+
 fn die(how: &str, after: Duration) {
     // These deaths are no reason for a core file.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
@@ -184,6 +204,7 @@ fn main() {
             });
         }
         ["awkward"] => awkward(),
+        ["forks"] => forks(),
         ["boundaries"] => boundaries(),
         ["die", how, micros] => die(how, Duration::from_micros(number(micros).into())),
         _ => panic!("see the top of stress.rs for the arguments"),

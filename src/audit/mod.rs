@@ -214,6 +214,11 @@ impl Auditor {
         self.log.lock().fingerprint(occurrence).into()
     }
 
+    /// How many objects are alive.
+    pub fn object_count(&self) -> usize {
+        self.world.lock().object_count()
+    }
+
     /// `frames` is how many have ended, which only the stream's owner knows.
     pub fn coverage(&self, frames: u64) -> Coverage {
         let world = self.world.lock();

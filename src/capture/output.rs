@@ -124,8 +124,9 @@ impl Request {
             |path: &Path| if may_replace { open_private(path) } else { create_private(path) };
         let open_findings = || open(&findings)?.set_len(0);
         let stream = match self.codec {
+            // The capture comes last: if descriptors run out, it must not be left without a header.
             Some(codec) => Some(Stream::start(capture, codec, || {
-                open(capture).and_then(|file| open_findings().map(|()| file))
+                open_findings().and_then(|()| open(capture))
             })?),
             None => open_findings().map(|()| None)?,
         };

@@ -49,13 +49,13 @@ pub enum Liveness {
     Abandoned,
 }
 
-fn folder_of(capture: &Path) -> PathBuf {
+pub fn spool_folder(capture: &Path) -> PathBuf {
     capture.with_added_extension("spool")
 }
 
 /// Not for a capture of this process: closing a file drops the process's lock on it.
 pub fn liveness(capture: &Path) -> Liveness {
-    let folder = folder_of(capture);
+    let folder = spool_folder(capture);
     if folder.join(FINISHED).exists() {
         let _ = remove(capture);
         return Liveness::Complete;
@@ -90,7 +90,7 @@ pub fn create_reserved(path: &Path, size: u64) -> io::Result<File> {
 impl Spool {
     /// Fails with `AlreadyExists` if there is one: making the folder is what claims the capture.
     pub fn create(capture: &Path, codec: Codec) -> io::Result<Self> {
-        let folder = folder_of(capture);
+        let folder = spool_folder(capture);
         platform::create_private_folder(&folder)?;
         let path = folder.join("control");
         let made = create_reserved(&path, size_of::<Control>() as u64).map(drop);
@@ -103,7 +103,7 @@ impl Spool {
 
     /// Takes over an abandoned spool.
     pub fn open(capture: &Path) -> io::Result<Self> {
-        let spool = Self::lock(folder_of(capture))?;
+        let spool = Self::lock(spool_folder(capture))?;
         match spool.control().version.load(Acquire) {
             0 | VERSION => Ok(spool),
             _ => Err(io::Error::other("another release of vkwitness recorded it")),
@@ -204,7 +204,9 @@ impl Spool {
 
 /// Removes a capture's spool. The control file goes first, so a spool without one is finished with.
 pub fn remove(capture: &Path) -> io::Result<()> {
-    let folder = folder_of(capture);
+    let folder = spool_folder(capture);
     let _ = fs::remove_file(folder.join("control"));
-    fs::remove_dir_all(&folder).or_else(|_| fs::write(folder.join(FINISHED), []))
+    // Unlike the second way, the first needs no descriptor.
+    let removed = fs::remove_dir(&folder).or_else(|_| fs::remove_dir_all(&folder));
+    removed.or_else(|_| fs::write(folder.join(FINISHED), []))
 }

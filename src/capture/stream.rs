@@ -29,6 +29,9 @@ const WAKE_EVERY: u64 = 512 << 10;
 static BURST_THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(8));
 const WRITER_PERIOD: Duration = Duration::from_millis(20);
+/// How long a producer sleeps while its ring is full, and after how many naps the user is told.
+const NAP: Duration = Duration::from_micros(200);
+const NAPS_TO_TELL: u64 = 10_000;
 
 /// The right to number records. Whoever holds it decides what comes next in the capture.
 #[derive(Default)]
@@ -54,6 +57,7 @@ struct Shared {
     is_held: AtomicBool,
     /// The writer has yet to catch up with a burst. Full rings are replaced instead of waited for.
     is_behind: AtomicBool,
+    naps: AtomicU64,
     wanted: Mutex<bool>,
     wake: Condvar,
 }
@@ -82,6 +86,7 @@ impl Stream {
             closed: AtomicBool::new(false),
             is_held: AtomicBool::new(false),
             is_behind: AtomicBool::new(false),
+            naps: AtomicU64::new(0),
             wanted: Mutex::default(),
             wake: Condvar::new(),
         });
@@ -313,7 +318,11 @@ impl Producer {
                 return self.advance(head);
             }
             self.shared.wake_writer();
-            thread::sleep(Duration::from_micros(200));
+            thread::sleep(NAP);
+            if self.shared.naps.fetch_add(1, Relaxed) == NAPS_TO_TELL {
+                let capture = self.shared.capture.display();
+                log!(Warning, "writing {capture} is slowing the program down; nothing is lost");
+            }
         }
     }
 }
@@ -331,6 +340,7 @@ impl Drop for Producer {
 mod tests {
     use super::*;
     use crate::capture::{output::create_private, recover};
+    use crate::format::annotation::Annotation;
     use crate::format::{Block, CaptureReader, Inflater, write};
 
     const WIRE_ID: u32 = 0x1_1012;
@@ -444,7 +454,11 @@ mod tests {
         drop(writer);
         io::Write::write_all(&mut File::options().append(true).open(&path).unwrap(), &[0xff; 999])
             .unwrap();
-        assert_eq!(recover(&path).unwrap().unfinished, [(3, "vkQueueSubmit")]);
+        let (call, inputs) = ("vkQueueSubmit".into(), "04".into());
+        assert_eq!(
+            recover(&path).unwrap().unfinished,
+            [Annotation::Unfinished { thread: 3, call, inputs }]
+        );
         assert_eq!(payloads(&path), [[1], [2], [3]]);
     }
 }

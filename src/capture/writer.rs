@@ -207,8 +207,8 @@ impl Writer {
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Recovery {
-    /// The thread and name of each call that was inside the driver at the end.
-    pub unfinished: Vec<(u32, &'static str)>,
+    /// One for each call that was inside the driver at the end.
+    pub unfinished: Vec<Annotation>,
 }
 
 /// Completes a capture whose process has ended. It can be interrupted and run again.
@@ -232,8 +232,9 @@ pub fn recover(capture: &Path) -> io::Result<Recovery> {
             && let Some(command) = schema::command_by_wire_id(wire_id)
         {
             let (thread, call, inputs) = (thread as u32, command.name.into(), hex::encode(inputs));
-            Annotation::Unfinished { thread, call, inputs }.write(&mut ending);
-            recovery.unfinished.push((thread, command.name));
+            let unfinished = Annotation::Unfinished { thread, call, inputs };
+            unfinished.write(&mut ending);
+            recovery.unfinished.push(unfinished);
         }
     }
     // Past the last checkpoint, so that a second attempt does not write it twice.

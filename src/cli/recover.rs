@@ -44,8 +44,8 @@ pub fn complete(capture: &Path, audit: bool) -> anyhow::Result<(Vec<Finding>, Co
     if capture::liveness(capture) == Liveness::Abandoned {
         let recovery = capture::recover(capture)
             .with_context(|| format!("cannot complete {}", capture.display()))?;
-        for (thread, call) in recovery.unfinished {
-            output::note(format_args!("thread {thread} was inside {call} when the program ended"));
+        for sentence in recovery.unfinished.iter().filter_map(query::unfinished_call) {
+            output::note(format_args!("{sentence}"));
         }
     }
     if !audit {

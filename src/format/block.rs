@@ -35,7 +35,6 @@ pub struct Marker {
 pub struct MetaKind(pub u32);
 
 impl MetaKind {
-    pub const MESSAGE: Self = Self(0x1_0001);
     pub const FILL_MEMORY: Self = Self(0x1_0002);
     pub const SWAPCHAIN_STATE: Self = Self(0x1_0004);
     pub const BEGIN_INIT: Self = Self(0x1_0005);

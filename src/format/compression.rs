@@ -1,6 +1,7 @@
 //! The four ways that a block's data may be stored.
 
 use super::{Cause, MAX_BLOCK_SIZE};
+use memmap2::MmapMut;
 use std::io::Read;
 
 /// In the order of their numbers in a file's header.
@@ -31,7 +32,7 @@ pub struct Payload<'a> {
 /// Decompresses payloads into one reused buffer.
 #[derive(Default)]
 pub struct Inflater {
-    buffer: Vec<u8>,
+    buffer: Option<MmapMut>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
@@ -49,11 +50,12 @@ impl Inflater {
             return Err(Cause::TooLarge(size));
         }
         let size = size as usize;
-        if self.buffer.len() < size {
-            // Fresh zero pages cost nothing until written, so a false size is cheap.
-            self.buffer = vec![0; size.next_power_of_two()];
-        }
-        let plain = &mut self.buffer[..size];
+        let buffer = match self.buffer.take().filter(|buffer| buffer.len() >= size) {
+            Some(buffer) => buffer,
+            // Fresh pages cost nothing until written, so a false size is cheap, or at worst an error.
+            None => MmapMut::map_anon(size.next_power_of_two())?,
+        };
+        let plain = &mut self.buffer.insert(buffer)[..size];
         let written = match codec {
             Codec::Lz4 => lz4_flex::block::decompress_into(stored, plain).ok(),
             Codec::Zlib => {

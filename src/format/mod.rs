@@ -61,6 +61,8 @@ pub enum Cause {
     ShortBlock,
     #[error("a block does not decompress to its stated size")]
     Decompression,
+    #[error("more than {0} objects exist at once")]
+    TooManyObjects(usize),
     /// A call's parameters could not be decoded.
     #[error("{0}")]
     Payload(String),

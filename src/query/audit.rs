@@ -1,6 +1,6 @@
 //! Feeds a file to the auditor, and chooses among its findings.
 
-use super::stream::{self, Item, Stream};
+use super::stream::{self, Item, MAX_OBJECTS, Stream};
 use super::{Capabilities, Capture, Flaw, Result, Slice, Symbolizer};
 use crate::audit::{Auditor, Context, Options};
 use crate::codec::Id;
@@ -8,6 +8,7 @@ use crate::finding::suppress::Suppressions;
 use crate::finding::{Coverage, Finding, Severity};
 use crate::format::annotation::Annotation;
 use crate::format::{self, Block, Cause};
+use crate::schema::Lifecycle;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -68,6 +69,11 @@ impl Feed {
                 let audited =
                     auditor.enter(context, call).and_then(|()| auditor.leave(context, call));
                 *unknown_calls += u64::from(!stream::is_decoded(call, audited)?);
+                if call.command.lifecycle == Lifecycle::Creates
+                    && auditor.object_count() > MAX_OBJECTS
+                {
+                    return Err(Cause::TooManyObjects(MAX_OBJECTS));
+                }
             }
             (_, Some(annotation), _) => {
                 if let Annotation::Trimmed { findings, .. } = annotation {

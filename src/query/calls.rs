@@ -92,7 +92,9 @@ impl Capture {
                 let found = |_, id| has_object |= objects.binary_search(&id).is_ok();
                 stream::is_decoded(call, walk::handles(call.command, call.payload, found))?;
             }
-            if !has_object || !stream::is_decoded(call, writer.arguments(call))? {
+            if !has_object
+                || !stream::is_decoded(call, writer.arguments(call.command, call.payload))?
+            {
                 return Ok(ControlFlow::Continue(()));
             }
             let ids: BTreeSet<Id> = writer.handles.iter().map(|handle| handle.1).collect();

@@ -1,5 +1,6 @@
 //! What keeps an answer from covering the whole run.
 
+use crate::capture::spool_folder;
 use crate::format::{self, Cause};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -21,9 +22,7 @@ pub enum Flaw {
 impl Flaw {
     /// The layer keeps the folder `FILE.spool` for as long as calls may be missing from the file.
     pub(super) fn unfinished(capture: &Path) -> Option<Self> {
-        let mut spool = capture.as_os_str().to_owned();
-        spool.push(".spool");
-        Path::new(&spool).is_dir().then(|| Self::Unfinished { capture: capture.into() })
+        spool_folder(capture).is_dir().then(|| Self::Unfinished { capture: capture.into() })
     }
 
     /// The flaw that ended a read. A failing disk is not the file's flaw, and stays an error.

@@ -264,8 +264,8 @@ impl Survey {
                 (info.writer, info.executable) = (Some(writer.clone()), Some(program.clone()));
             }
             Some(Annotation::Trimmed { submit, .. }) => info.first_submit = *submit,
-            Some(Annotation::Unfinished { thread, call, .. }) if info.gaps.len() < MAX_GAPS => {
-                info.gaps.insert(format!("{call} on thread {thread} never returned"));
+            Some(annotation @ Annotation::Unfinished { .. }) if info.gaps.len() < MAX_GAPS => {
+                info.gaps.extend(super::unfinished_call(annotation));
             }
             Some(Annotation::Unrecorded { what }) if info.gaps.len() < MAX_GAPS => {
                 info.gaps.insert(format!("not recorded: {what}"));

@@ -53,6 +53,7 @@ mod slice;
 mod stream;
 mod symbols;
 mod target;
+mod unfinished;
 
 pub use crate::number_list::Ranges;
 pub use audit::{Audit, FindingFilter, audit};
@@ -67,6 +68,7 @@ pub use index::outline::Period;
 pub use info::{Application, CallResult, Gpu, Info, MemoryUse};
 pub use objects::{Names, Object, ObjectFilter, Site};
 pub use slice::Slice;
-pub use stream::{OnProgress, Progress};
+pub use stream::{MAX_OBJECTS, OnProgress, Progress};
 pub use symbols::{Symbolizer, symbolize};
 pub use target::{Capabilities, TargetReport};
+pub use unfinished::unfinished_call;

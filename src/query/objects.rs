@@ -123,7 +123,9 @@ impl Capture {
                 return Ok(ControlFlow::Continue(()));
             };
             let mut writer = JsonWriter::new(Dialect::Readable);
-            Ok(ControlFlow::Break(writer.arguments(&call).ok().map(|()| writer.take_value())))
+            Ok(ControlFlow::Break(
+                writer.arguments(call.command, call.payload).ok().map(|()| writer.take_value()),
+            ))
         })?;
         Ok(found.flatten())
     }

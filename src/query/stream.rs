@@ -2,7 +2,7 @@
 
 use super::Flaw;
 use crate::audit::Call;
-use crate::codec;
+use crate::codec::{self, Id, walk};
 use crate::finding::Position;
 use crate::format::annotation::{Annotation, StackId};
 use crate::format::{self, Block, CaptureReader, Cause, Cursor, Entry, Header, Inflater};
@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const PROGRESS_STEP: u64 = 4 << 20;
+/// The most objects that a capture may have at once. Each costs the auditor memory.
+pub const MAX_OBJECTS: usize = 1 << 22;
 
 /// How far a long read has come, in bytes of the file.
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +108,14 @@ pub(super) fn is_decoded(call: &Call, outcome: codec::Result<()>) -> Result<bool
     }
 }
 
+/// Refuses a single call that makes too many objects, before anything is spent on them.
+#[cold]
+fn check_object_count(command: &'static Command, payload: &[u8]) -> Result<(), Cause> {
+    let mut count = 0;
+    let _ = walk::handles(command, payload, |field, _| count += usize::from(field.output));
+    if count > MAX_OBJECTS { Err(Cause::TooManyObjects(MAX_OBJECTS)) } else { Ok(()) }
+}
+
 pub(super) struct Stream {
     path: PathBuf,
     reader: CaptureReader,
@@ -173,6 +183,9 @@ impl Stream {
                 let stack = self.stacks.next().unwrap_or_default();
                 if let Some(command) = entry.command {
                     let payload = self.inflater.bytes(payload).map_err(damage)?;
+                    if payload.len() > MAX_OBJECTS * size_of::<Id>() {
+                        check_object_count(command, payload).map_err(damage)?;
+                    }
                     let (frame, index) = (entry.frame, Some(entry.index));
                     item.call = Some(Call { command, payload, position, frame, index, stack });
                     let is_counted = is_submit(command) && !self.counts.in_snapshot;

@@ -163,7 +163,7 @@ pub enum CrashTier {
 choices! {
     Boundary {
         Auto "auto" "Frames if the program has a swapchain, else submits",
-        Frames "frames" "Presents",
+        Frames "frames" "Frames",
         Submits "queue_submits" "Submits",
     }
     OnFinding {

@@ -1,19 +1,15 @@
 //! The program runs on, and the evidence survives, whatever goes wrong around or inside the layer.
 
 use crate::harness::{CAPTURE, Checked, Folder, GfxReconstruct, Outcome, Program, Skip};
-use crate::harness::{assert_contains, attempt, eventually, example, vkwitness};
+use crate::harness::{
+    assert_contains, attempt, eventually, example, installed, scenario, vkwitness,
+};
+use std::collections::HashSet;
 use std::process::Stdio;
 use vkwitness::format::{Block, CaptureReader};
 
 fn stress(arguments: &[&str]) -> Program {
     example("stress").args(arguments)
-}
-
-/// A program with the layer on, but without `run`.
-fn registered(program: Program, home: &Folder) -> Program {
-    (program.env("XDG_DATA_HOME", home.path("")).env("VKWITNESS", "1"))
-        .env("VKWITNESS_CAPTURE_FILE", CAPTURE)
-        .env("VKWITNESS_CAPTURE_FILE_TIMESTAMP", "false")
 }
 
 fn after_shell(script: &str, program: &Program) -> Program {
@@ -69,7 +65,7 @@ fn no_finished_call_is_lost_at_a_random_death() {
             if run % 2 == 0 {
                 folder.run(&program.witnessed(&[])).exits_with(status);
             } else {
-                folder.run(&registered(program, &home)).exits_with(status);
+                folder.run(&program.registered(&home)).exits_with(status);
                 let interrupted = folder.start(&vkwitness(&["recover", CAPTURE]), Stdio::null());
                 std::thread::sleep(std::time::Duration::from_micros(random.u64(..8000)));
                 interrupted.signal(libc::SIGKILL);
@@ -89,7 +85,7 @@ fn no_finished_call_is_lost_at_a_random_death() {
 fn an_unrecovered_capture_is_noticed() {
     attempt(|| {
         let (folder, home) = (Folder::new(), Folder::with_layer_registered());
-        folder.run(&registered(stress(&["die", "kill", "1000"]), &home)).exits_with(137);
+        folder.run(&stress(&["die", "kill", "1000"]).registered(&home)).exits_with(137);
         assert_contains(&folder.run(&vkwitness(&["audit", CAPTURE])).stderr, "vkwitness recover");
         Ok(())
     });
@@ -103,7 +99,8 @@ fn a_panic_at_any_step_never_reaches_the_program() {
         let home = Folder::with_layer_registered();
         for step in 1.. {
             let folder = Folder::new();
-            let program = registered(stress(&["frames", "1"]), &home)
+            let program = stress(&["frames", "1"])
+                .registered(&home)
                 .env("VKWITNESS_TEST_PANIC", step.to_string());
             let outcome = folder.run(&program);
             if !outcome.stderr.contains("an injected panic") {
@@ -154,12 +151,70 @@ fn a_full_disk_ends_only_the_capture() {
     });
 }
 
+fn count_of(folder: &Folder, capture: &str, call: &str) -> Checked<usize> {
+    Ok(GfxReconstruct::find()?.calls(folder, capture)?.iter().filter(|it| it.1 == call).count())
+}
+
+#[test]
+fn a_slow_disk_is_named_and_loses_nothing() {
+    attempt(|| {
+        let (folder, slow) = (Folder::new(), "is slowing the program down");
+        folder.write("slow.c", include_str!("slow_disk.c"));
+        let compiler = Program::new(installed("gcc")?);
+        folder.run(&compiler.args(["-shared", "-fPIC", "slow.c", "-o", "slow.so"])).exits_with(0);
+        let stall = folder.write("stall", "");
+        let program =
+            after_shell("export LD_PRELOAD=$PWD/slow.so; exec 2>log", &stress(&["frames", "3000"]));
+        let running = folder.start(&program.witnessed(&[]), Stdio::null());
+        let log = || std::fs::read_to_string(folder.path("log")).unwrap_or_default();
+        let was_told = eventually(|| log().contains(slow));
+        std::fs::remove_file(stall).unwrap();
+        assert_contains(&running.finish().exits_with(0).stdout, "finished");
+        assert!(was_told && log().matches(slow).count() == 1, "{}", log());
+        assert_eq!(count_of(&folder, CAPTURE, "vkCmdCopyBuffer")?, 3000);
+        Ok(())
+    });
+}
+
+#[test]
+fn forks_and_execs_leave_a_whole_capture_of_each_program() {
+    attempt(|| {
+        let folder = Folder::new();
+        folder.witness(&stress(&["forks"]), 0)?.assert_silent();
+        let captures = ["capture.2.gfxr", "capture.3.gfxr", CAPTURE];
+        assert_eq!(folder.files(".gfxr"), captures);
+        assert_eq!(folder.files(".spool"), [""; 0]);
+        for (capture, frames) in captures.into_iter().zip([1, 1, 3]) {
+            assert_eq!(count_of(&folder, capture, "vkCmdCopyBuffer")?, frames, "{capture}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn it_works_between_two_other_layers() {
+    attempt(|| {
+        let (folder, home) = (Folder::new(), Folder::with_layer_registered());
+        let program = scenario("discard_by_barrier").with_hardware_layer(&folder);
+        let ours = home.path("vulkan/explicit_layer.d");
+        let program = program.with_layer("VK_LAYER_VKWITNESS_capture", &ours);
+        let program = GfxReconstruct::find()?.capturing(&program, "above.gfxr")?;
+        let program = program.env("VKWITNESS_CAPTURE_FILE", CAPTURE);
+        folder.run(&program).unless_skipped()?.exits_with(0);
+        let rules = Vec::from_iter(folder.findings_without_sources().into_iter().map(|it| it.rule));
+        assert_eq!(rules, ["undefined-discard"]);
+        assert_eq!(GfxReconstruct::find()?.replay(&folder, CAPTURE)?.len(), 3);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_removed_folder_is_survived() {
     attempt(|| {
         let (folder, home) = (Folder::new(), Folder::with_layer_registered());
         std::fs::create_dir(folder.path("out")).unwrap();
-        let program = registered(stress(&["frames", "3000"]), &home)
+        let program = stress(&["frames", "3000"])
+            .registered(&home)
             .env("VKWITNESS_CAPTURE_FILE", "out/x.gfxr");
         let running = folder.start(&program, Stdio::null());
         assert!(eventually(|| folder
@@ -180,8 +235,18 @@ fn the_layer_copes_with_few_descriptors() {
             |limit: u32| after_shell(&format!("ulimit -n {limit}"), &stress(&["frames", "3"]));
         let least = (4..64).find(|limit| Folder::new().run(&limited(*limit)).status == 0).unwrap();
         for limit in least..least + 8 {
-            let outcome = Folder::new().run(&registered(limited(limit), &home)).exits_with(0);
+            let folder = Folder::new();
+            let outcome = folder.run(&limited(limit).registered(&home)).exits_with(0);
             assert_contains(&outcome.stdout, "finished");
+            let complaints =
+                Vec::from_iter(outcome.stderr.lines().filter(|it| it.contains("error")));
+            assert_eq!(HashSet::<_>::from_iter(&complaints).len(), complaints.len(), "{outcome}");
+            if folder.path(CAPTURE).exists() {
+                assert_eq!(folder.audit(CAPTURE), []);
+            }
+            if complaints.is_empty() {
+                assert_eq!(count_of(&folder, CAPTURE, "vkCmdCopyBuffer")?, 3, "{outcome}");
+            }
         }
         Ok(())
     });
@@ -191,12 +256,12 @@ fn the_layer_copes_with_few_descriptors() {
 fn two_processes_given_one_path_get_a_file_each() {
     attempt(|| {
         let (folder, home) = (Folder::new(), Folder::with_layer_registered());
-        let first = folder.start(&registered(stress(&["frames", "1000000"]), &home), Stdio::null());
+        let first = folder.start(&stress(&["frames", "1000000"]).registered(&home), Stdio::null());
         assert!(eventually(|| folder
             .path(CAPTURE)
             .metadata()
             .is_ok_and(|file| file.len() > 50_000)));
-        folder.run(&registered(stress(&["frames", "3"]), &home)).exits_with(0);
+        folder.run(&stress(&["frames", "3"]).registered(&home)).exits_with(0);
         let refused = folder.run(&stress(&["frames", "3"]).witnessed(&[])).exits_with(2);
         assert_contains(&refused.stderr, "another program is being recorded there");
         first.signal(libc::SIGKILL);
@@ -245,14 +310,7 @@ fn failing_calls_and_unknown_structs_pass_through() {
             witnessed.outcome,
             "neither recorded nor audited: a chained struct, sType 1000999001",
         );
-        let calls = GfxReconstruct::find()?.calls(&folder, CAPTURE)?;
-        assert_eq!(
-            calls
-                .iter()
-                .filter(|call| call.1 == "vkGetPhysicalDeviceImageFormatProperties")
-                .count(),
-            1
-        );
+        assert_eq!(count_of(&folder, CAPTURE, "vkGetPhysicalDeviceImageFormatProperties")?, 1);
         Ok(())
     });
 }

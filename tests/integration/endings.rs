@@ -1,6 +1,8 @@
 //! However a program ends, its capture holds every call that had finished.
 
-use crate::harness::{CAPTURE, Checked, Folder, GfxReconstruct, attempt, scenario, vkwitness};
+use crate::harness::{CAPTURE, Checked, Folder, GfxReconstruct};
+use crate::harness::{assert_contains, attempt, scenario, vkwitness};
+use std::os::unix::fs::PermissionsExt;
 
 macro_rules! endings {
     ($($name:ident: $status:expr,)*) => {
@@ -31,15 +33,21 @@ endings! {
 
 fn completed_by_run(name: &str, status: i32) -> Checked {
     let folder = Folder::new();
-    folder.witness(&scenario(name), status)?.assert_silent();
+    let witnessed = folder.witness(&scenario(name), status)?;
+    witnessed.assert_silent();
+    if name == "ends_with_a_thread_waiting" {
+        let info = folder.run(&vkwitness(&["info", CAPTURE])).stdout;
+        for text in [witnessed.outcome.stderr, info] {
+            assert_contains(&text, "was inside vkWaitSemaphores when the program ended, with {");
+            assert_contains(&text, r#""pValues":[1]"#);
+        }
+    }
     assert_every_call(&folder)
 }
 
 fn completed_by_recover(name: &str, status: i32) -> Checked {
     let (folder, home) = (Folder::new(), Folder::with_layer_registered());
-    let program = (scenario(name).env("XDG_DATA_HOME", home.path("")).env("VKWITNESS", "1"))
-        .env("VKWITNESS_CAPTURE_FILE", CAPTURE)
-        .env("VKWITNESS_CAPTURE_FILE_TIMESTAMP", "false");
+    let program = scenario(name).registered(&home);
     folder.run(&program).unless_skipped()?.exits_with(status);
     folder.run(&vkwitness(&["recover", CAPTURE])).exits_with(0);
     assert_eq!(folder.findings(), []);
@@ -52,6 +60,9 @@ fn assert_every_call(folder: &Folder) -> Checked {
         ["capture.findings.jsonl", CAPTURE],
         "nothing else is left behind"
     );
+    for name in folder.files("") {
+        assert_eq!(folder.path(&name).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
     let stock = GfxReconstruct::find()?;
     let calls = stock.calls(folder, CAPTURE)?;
     let count = |wanted| calls.iter().filter(|(_, name)| name == wanted).count();

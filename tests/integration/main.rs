@@ -25,6 +25,7 @@ mod endings;
 mod errors;
 mod faulty;
 mod frames;
+mod fuzz;
 mod harness;
 mod inside_view;
 mod install;

@@ -4,10 +4,7 @@ use crate::desk::{Desk, VKWITNESS, assert_has};
 use crate::findings::faulty;
 use crate::script::Program;
 use std::fs;
-use std::ops::ControlFlow::Continue;
 use std::process::Stdio;
-use vkwitness::finding::text::Renderer;
-use vkwitness::query::{CallFilter, Capture, Conversion, FindingFilter, Options, Symbolizer};
 
 const READERS: [&str; 7] = [
     "audit a.gfxr",
@@ -120,47 +117,4 @@ fn output_never_replaces_a_capture() {
             desk.run(&format!("{command} a.gfxr"), 0).out
         );
     }
-}
-
-#[test]
-fn every_question_survives_mutated_captures() {
-    let (desk, sound) = (Desk::with(&faulty()), faulty().script().bytes);
-    let open =
-        |name| Capture::open_with(desk.path(name), Options { cache: None, on_progress: None });
-    let (original, mut rng, mut flawed) = (open("a.gfxr").unwrap(), fastrand::Rng::with_seed(1), 0);
-    for _ in 0..60 {
-        let mut bytes = sound.clone();
-        for _ in 0..4 {
-            let (at, fill) = (
-                rng.usize(24..bytes.len()),
-                rng.choice([0, 1, 0x80, 0xff, rng.clone().u8(..)]).unwrap(),
-            );
-            bytes[at..].iter_mut().take(rng.usize(1..=8)).for_each(|byte| *byte = fill);
-        }
-        desk.write("b.gfxr", bytes);
-        let capture = open("b.gfxr").unwrap();
-        let mut text = Vec::new();
-        capture.convert(&Conversion { names: true, ..Conversion::default() }, &mut text).unwrap();
-        assert!(
-            serde_json::Deserializer::from_slice(&text)
-                .into_iter::<serde_json::Value>()
-                .all(|it| it.is_ok())
-        );
-        capture
-            .calls(&CallFilter::default(), &mut capture.names(Symbolizer::default()), |_| {
-                Continue(())
-            })
-            .unwrap();
-        capture.check_target(original.capabilities(), &mut capture.names(Symbolizer::default()));
-        capture.diff(&original, &Symbolizer::default()).unwrap();
-        vkwitness::report::html(
-            &capture,
-            &FindingFilter::default(),
-            Symbolizer::default(),
-            &Renderer::default(),
-        )
-        .unwrap();
-        flawed += capture.flaws().len();
-    }
-    assert!((1..60).contains(&flawed));
 }

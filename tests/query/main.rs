@@ -6,6 +6,7 @@ mod desk;
 mod diff;
 mod findings;
 mod inputs;
+mod limits;
 mod mcp;
 #[allow(dead_code, reason = "only its tables of objects are needed here")]
 #[path = "../codec/memory.rs"]

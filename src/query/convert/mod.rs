@@ -148,7 +148,7 @@ impl<'a> Converter<'a> {
             writer.integer(item.counts.queue_calls + 1);
         }
         writer.raw(",\"args\":");
-        if let Err(error) = writer.arguments(call) {
+        if let Err(error) = writer.arguments(call.command, call.payload) {
             writer.out.truncate(start);
             return stream::is_decoded(call, Err(error)).map(drop);
         }

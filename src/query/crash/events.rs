@@ -2,7 +2,6 @@
 
 use super::work::{Block, Row, Status, StepKind, timeline_value};
 use super::{Crash, Site};
-use crate::audit::Call;
 use crate::codec::Id;
 use crate::crash::commands::{self, Role};
 use crate::finding::ObjectRef;
@@ -75,10 +74,8 @@ pub struct Wait {
 
 /// A call's arguments, without its first handle.
 pub(super) fn arguments(command: &'static Command, payload: &[u8]) -> Value {
-    let (position, stack) = Default::default();
     let mut writer = JsonWriter::new(Dialect::Readable);
-    let decoded =
-        writer.arguments(&Call { command, payload, position, frame: 0, index: None, stack });
+    let decoded = writer.arguments(command, payload);
     let mut value = decoded.map_or(Value::Null, |()| writer.take_value());
     value
         .as_object_mut()

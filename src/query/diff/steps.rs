@@ -46,7 +46,7 @@ impl Signer {
     /// The call's own command buffer is left out: it is known by what it holds.
     pub fn sign(&mut self, call: &Call) -> codec::Result<Signature> {
         self.writer.out.clear();
-        self.writer.arguments(call)?;
+        self.writer.arguments(call.command, call.payload)?;
         if is_recording(call) {
             self.writer.handles.drain(..self.writer.handles.len().min(1));
         }

@@ -9,7 +9,7 @@ use super::registry;
 use crate::audit::Call;
 use crate::codec::walk::{self, Visitor};
 use crate::codec::{self, Id};
-use crate::schema::{Field, Shape, Struct, Type, vk};
+use crate::schema::{Command, Field, Shape, Struct, Type, vk};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -80,15 +80,15 @@ impl JsonWriter {
     }
 
     /// Appends an object of a call's parameters, or nothing if they cannot be decoded.
-    pub fn arguments(&mut self, call: &Call) -> codec::Result<()> {
+    pub fn arguments(&mut self, command: &'static Command, payload: &[u8]) -> codec::Result<()> {
         let start = self.out.len();
         self.handles.clear();
         self.open.clear();
         self.owners.clear();
-        self.owners.push(call.command.name);
+        self.owners.push(command.name);
         self.muted = 0;
         self.out.push(b'{');
-        let walked = walk::call(call.command, call.payload, self);
+        let walked = walk::call(command, payload, self);
         self.result = walked.inspect_err(|_| self.out.truncate(start))?;
         self.close(b'}');
         self.out.pop();

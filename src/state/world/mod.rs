@@ -277,6 +277,10 @@ impl World {
         }
     }
 
+    pub fn object_count(&self) -> usize {
+        self.slots.list.len() - self.slots.free.len()
+    }
+
     pub fn note_unrecorded(&mut self) {
         self.unchecked.add(Unchecked::Unrecorded, 1);
     }

@@ -2,9 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use clap::ValueEnum;
-use vkwitness::crash::Dump;
-use vkwitness::query::crash::{CauseKind, Crash, Extent, Search, View};
+use vkwitness::query::crash::{CauseKind, Crash, Search};
 
 use super::*;
 use crate::harness::{assert_contains, attempt};
@@ -71,36 +69,6 @@ fn a_damaged_file_gets_a_clear_error() {
             let outcome = folder.run(&vkwitness(&["crash", "bad.vkdump"])).exits_with(2);
             assert_contains(&outcome.stderr, "bad.vkdump: ");
             assert_contains(&outcome.stderr, cause);
-        }
-        Ok(())
-    });
-}
-
-/// A process may die in the middle of any write to its journal.
-#[test]
-fn every_view_survives_garbled_logs() {
-    attempt(|| {
-        let Dumped { folder, .. } = endless_dispatch()?;
-        let (whole, mut random) =
-            (Dump::read(&folder.path(DUMP)).unwrap(), fastrand::Rng::with_seed(7));
-        for _ in 0..150 {
-            let mut dump = Dump { stacks: Default::default(), ..whole.clone() };
-            for log in &mut dump.logs {
-                for _ in 0..random.usize(..3)
-                    * (log.bytes.len() / 300 + usize::from(random.u8(..8) == 0))
-                {
-                    let at = random.usize(..log.bytes.len());
-                    log.bytes[at] = random.u8(..);
-                }
-                log.word ^= u64::from(random.u8(..16) == 0);
-            }
-            let path = dump.write(&folder.path("garbled.vkdump")).unwrap();
-            let crash = Crash::open(&path, Search::default()).unwrap();
-            let sections =
-                View::value_variants().iter().map(|it| crash.section(*it, Extent::Whole, None));
-            let lines = Vec::from_iter(sections.flat_map(|section| section.lines));
-            assert!(lines.len() > 10 && !lines.concat().contains(char::is_control));
-            std::fs::remove_file(path).unwrap();
         }
         Ok(())
     });

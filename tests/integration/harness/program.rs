@@ -35,8 +35,16 @@ impl Program {
         whole
     }
 
+    /// Adds an explicit layer, above those that were added before.
     pub fn with_layer(self, name: &str, manifests: &Path) -> Self {
-        self.env("VK_INSTANCE_LAYERS", name).env("VK_LAYER_PATH", manifests)
+        self.prepend("VK_INSTANCE_LAYERS", name.into()).prepend("VK_LAYER_PATH", manifests.into())
+    }
+
+    fn prepend(self, name: &str, mut list: OsString) -> Self {
+        if let Some((_, rest)) = self.variables.iter().rfind(|variable| variable.0 == name) {
+            list.extend([":".as_ref(), rest.as_os_str()]);
+        }
+        self.env(name, list)
     }
 
     /// Adds non-coherent memory and a second queue family beneath vkwitness.

@@ -19,6 +19,13 @@ impl Program {
     pub fn witnessed(&self, options: &[&str]) -> Program {
         self.under(vkwitness(&["run", "-o", CAPTURE]).args(options).args(["--"]))
     }
+
+    /// With the layer of [`Folder::with_layer_registered`] on, but without `run`.
+    pub fn registered(self, home: &Folder) -> Program {
+        (self.env("XDG_DATA_HOME", home.path("")).env("VKWITNESS", "1"))
+            .env("VKWITNESS_CAPTURE_FILE", CAPTURE)
+            .env("VKWITNESS_CAPTURE_FILE_TIMESTAMP", "false")
+    }
 }
 
 impl Folder {
