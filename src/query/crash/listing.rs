@@ -293,3 +293,18 @@ impl std::fmt::Display for SourceLine {
         self.text.iter().try_for_each(|text| write!(out, ": {text}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mask_that_lacks_its_parameter_is_listed() {
+        const DEPENDENCY_LENGTH: u32 = 8;
+        let merge = [4 << 16 | u32::from(op::LOOP_MERGE), 1, 2, DEPENDENCY_LENGTH];
+        let words = [0x0723_0203, 0x1_0000, 0, 3, 0].into_iter().chain(merge);
+        let module = Module::read(&Vec::from_iter(words.flat_map(u32::to_le_bytes)));
+        let lines = module.disassemble(&SourceFolders::default());
+        assert!(lines[0].contains("OpLoopMerge") && lines[0].ends_with("<- loop"), "{lines:?}");
+    }
+}
