@@ -2,7 +2,8 @@
 //!
 //! Memory that the host has mapped is restored whole, since later fills carry only what changes.
 //! Other buffers and plain images get the format's own blocks. Those blocks give a whole image one
-//! layout and every plane the full size, so the remaining images are uploaded by ordinary calls.
+//! layout, every plane the full size, and a buffer all of its bytes, so the rest is uploaded by
+//! ordinary calls.
 
 use super::layouts::{Image, Run};
 use super::ledger::Ledger;
@@ -14,11 +15,14 @@ use crate::format::MetaKind;
 use crate::schema::{Format, HandleType, vk};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
+use std::ops::Range;
 
 /// A resource to copy into host memory.
 pub struct Reading<'a> {
     pub id: Id,
     pub size: u64,
+    /// Where it starts, if it is only a piece of a buffer.
+    pub piece: Option<u64>,
     pub queue: Queue,
     /// `None` for a buffer.
     pub image: Option<&'a Image>,
@@ -51,6 +55,7 @@ pub struct Readout<'a> {
 
 /// The largest resource that one block can restore.
 const LARGEST: u64 = (4 << 30) - (64 << 10);
+const PIECE_SIZE: u64 = 64 << 20;
 
 fn regions(image: &Image, runs: &[Run]) -> Option<Vec<Region>> {
     let (format, mut regions, mut end) = (Format::of(image.format)?, Vec::new(), 0u64);
@@ -105,15 +110,18 @@ pub fn write(
     let (mut readings, mut unread) = (Vec::new(), 0);
     for id in own(HandleType::BUFFER) {
         let Some(buffer) = ledger.memory.buffers.get(&id) else { continue };
-        let is_wanted = match buffer.place {
-            Some((memory, start)) => !(filled.get(&memory))
-                .is_some_and(|bytes| bytes.start <= start && start + buffer.size <= bytes.end),
-            None => buffer.is_sparse && ledger.memory.is_sparsely_backed(id, made),
+        let is_filled = |&(memory, start): &(Id, u64)| {
+            filled.get(&memory).is_some_and(|it| it.start <= start && start + buffer.size <= it.end)
         };
-        match Reading::of_buffer(id, buffer.size, queue).filter(|_| is_wanted && buffer.is_readable)
-        {
-            Some(reading) => readings.push(reading),
-            None => unread += usize::from(is_wanted),
+        let mut wanted = ledger.sparse.resident(id, made);
+        wanted.extend(buffer.place.filter(|place| !is_filled(place)).map(|_| 0..buffer.size));
+        match Reading::of_buffer(id, buffer.size, queue).filter(|_| !buffer.is_sparse) {
+            _ if wanted.is_empty() => {}
+            _ if !buffer.is_readable => unread += 1,
+            Some(whole) => readings.push(whole),
+            None => readings.extend(wanted.into_iter().flat_map(|bytes| {
+                Reading::of_pieces(id, bytes.start..bytes.end.min(buffer.size), queue)
+            })),
         }
     }
     let mut unmoved = FxHashMap::default();
@@ -122,7 +130,7 @@ pub fn write(
         let is_backed = match (image.swapchain.is_null(), image.is_sparse) {
             // Until a submit has used it, the presentation engine may still be reading it.
             (false, _) => ledger.swapchains.holds(image.swapchain, id) && image.family.is_some(),
-            (_, true) => ledger.memory.is_sparsely_backed(id, made),
+            (_, true) => ledger.sparse.was_bound(id),
             _ => ledger.memory.image_memory.get(&id).is_some_and(|memory| !memory.is_null()),
         };
         if !is_backed || image.runs().is_empty() {
@@ -131,7 +139,7 @@ pub fn write(
         let queue =
             image.family.and_then(|family| ledger.queue_of(device, family)).unwrap_or(queue);
         unmoved.insert(id, (image, queue));
-        match Reading::of_image(id, image, queue) {
+        match Reading::of_image(id, image, queue).filter(|_| !ledger.sparse.dangles(id, made)) {
             Some(reading) => readings.push(reading),
             // An attachment that cannot be copied from is a transient one, with nothing to keep.
             None => unread += usize::from(!image.is_transient),
@@ -197,7 +205,7 @@ pub fn transition(
     runs: &[Run],
     layouts: impl Fn(&Run) -> (u32, u32),
 ) {
-    let barrier = |run: &Run| {
+    let moved = |run: &Run| {
         json!({
             "srcAccessMask": vk::ACCESS_MEMORY_WRITE_BIT,
             "dstAccessMask": vk::ACCESS_MEMORY_READ_BIT | vk::ACCESS_MEMORY_WRITE_BIT,
@@ -215,12 +223,20 @@ pub fn transition(
             },
         })
     };
+    barrier(script, Value::from_iter(runs.iter().map(moved)));
+}
+
+/// Orders all earlier work before all later work, with these image barriers.
+fn barrier(script: &mut Script, images: Value) {
+    let (all, written) = (vk::PIPELINE_STAGE_ALL_COMMANDS_BIT, vk::ACCESS_MEMORY_WRITE_BIT);
+    let used = vk::ACCESS_MEMORY_READ_BIT | written;
     script.record(
         "vkCmdPipelineBarrier",
         json!({
-            "srcStageMask": vk::PIPELINE_STAGE_ALL_COMMANDS_BIT,
-            "dstStageMask": vk::PIPELINE_STAGE_ALL_COMMANDS_BIT,
-            "pImageMemoryBarriers": Value::from_iter(runs.iter().map(barrier)),
+            "srcStageMask": all,
+            "dstStageMask": all,
+            "pMemoryBarriers": [{"srcAccessMask": written, "dstAccessMask": used}],
+            "pImageMemoryBarriers": images,
         }),
     );
 }
@@ -234,20 +250,35 @@ impl Region {
 impl<'a> Reading<'a> {
     pub fn of_buffer(id: Id, size: u64, queue: Queue) -> Option<Self> {
         let (runs, regions) = Default::default();
-        (size <= LARGEST).then_some(Self { id, size, queue, image: None, runs, regions })
+        (size <= LARGEST).then_some(Self {
+            id,
+            size,
+            piece: None,
+            queue,
+            image: None,
+            runs,
+            regions,
+        })
+    }
+
+    fn of_pieces(id: Id, bytes: Range<u64>, queue: Queue) -> impl Iterator<Item = Self> {
+        bytes.clone().step_by(PIECE_SIZE as usize).filter_map(move |start| {
+            let reading = Self::of_buffer(id, PIECE_SIZE.min(bytes.end - start), queue)?;
+            Some(Self { piece: Some(start), ..reading })
+        })
     }
 
     pub fn of_image(id: Id, image: &'a Image, queue: Queue) -> Option<Self> {
         let runs = image.runs();
         let regions = if image.samples > 1 { samples::regions } else { regions }(image, &runs)?;
         let size = regions.last().map(|last| last.offset + last.size)?;
-        let reading = Self { id, size, queue, image: Some(image), runs, regions };
+        let reading = Self { id, size, piece: None, queue, image: Some(image), runs, regions };
         (image.is_readable && size <= LARGEST).then_some(reading)
     }
 
     /// Whether a block of the format can restore it.
     pub fn has_own_block(&self) -> bool {
-        self.image.is_none_or(|image| {
+        self.image.map_or(self.piece.is_none(), |image| {
             let is_plain = image.aspects.len() == 1 && image.samples == 1 && !image.is_linear;
             let is_settled = image.uniform_layout().is_some() && self.queue.family == 0;
             is_plain && is_settled && image.swapchain.is_null()
@@ -272,6 +303,14 @@ impl<'a> Reading<'a> {
     fn write_upload(&self, readout: Readout, script: &mut Script) {
         let usage = vk::BUFFER_USAGE_TRANSFER_SRC_BIT;
         let upload = script.upload(self.queue.device, readout.bytes, usage, readout.landing);
+        if let Some(start) = self.piece {
+            let region = json!({"dstOffset": start, "size": self.size});
+            let copy = json!({"srcBuffer": upload, "dstBuffer": self.id.0, "pRegions": [region]});
+            return script.run(self.queue, |script| {
+                script.record("vkCmdCopyBuffer", copy);
+                barrier(script, Value::Null);
+            });
+        }
         let regions = self.regions.iter().map(|region| {
             json!({
                 "bufferOffset": region.offset,

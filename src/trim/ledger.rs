@@ -9,6 +9,7 @@ use super::queries::Queries;
 use super::recordings::Recordings;
 use super::script::{Queue, Script};
 use super::signals::Signals;
+use super::sparse::Sparse;
 use super::structures::Structures;
 use super::swapchains::Swapchains;
 use super::{Call, Gpu, contents};
@@ -23,6 +24,7 @@ pub struct Ledger {
     pub(super) recordings: Recordings,
     pub(super) layouts: Layouts,
     pub(super) memory: Memory,
+    pub(super) sparse: Sparse,
     pub(super) swapchains: Swapchains,
     descriptors: Descriptors,
     signals: Signals,
@@ -97,6 +99,7 @@ impl Ledger {
             self.descriptors.forget(id, object.ty);
             self.layouts.forget(id, object.ty);
             self.memory.forget(id, object.ty);
+            self.sparse.forget(id, object.ty);
             self.signals.forget(id, object.ty);
             match object.ty {
                 HandleType::ACCELERATION_STRUCTURE_KHR => self.structures.forget(id),
@@ -172,9 +175,7 @@ impl Ledger {
                         batch.wait_semaphores,
                         batch.signal_semaphores,
                     );
-                    self.queues
-                        .get(&call.queue)
-                        .inspect(|queue| self.memory.bind_sparse(**queue, batch));
+                    self.queues.get(&call.queue).inspect(|queue| self.sparse.bind(**queue, batch));
                 }
                 self.signals.set_fence(call.fence, true);
             }
@@ -260,7 +261,7 @@ impl Ledger {
         let inputs = self.recordings.inputs().chain(self.descriptors.inputs()).collect();
         let (objects, mut unread) = (&self.objects, 0);
         let mut made = objects.write(inputs, script);
-        self.memory.write_sparse_binds(objects, &made, script);
+        self.sparse.write(objects, &made, script);
         self.swapchains.write(objects, &self.layouts, &made, script);
         let mut queues = Vec::new();
         for (device, gpu) in gpus {

@@ -1,14 +1,13 @@
-//! Where buffers lie in memory, what is mapped, and what is bound to sparse resources.
+//! Where buffers lie in memory, and what is mapped.
 
 use super::Call;
 use super::layouts::{Image, Layouts};
-use super::objects::{Made, Objects};
-use super::script::{Queue, Script};
+use super::objects::Made;
+use super::script::Script;
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Reader, Result};
 use crate::schema::{Command, HandleType, Op, vk};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 pub struct Buffer {
@@ -18,14 +17,6 @@ pub struct Buffer {
     /// Its memory, and its offset there.
     pub place: Option<(Id, u64)>,
     pub address: Option<u64>,
-}
-
-/// One sparse bind, as the array of a `VkBindSparseInfo` that holds it and its members.
-struct SparseBind {
-    number: u64,
-    array: &'static str,
-    memory: Id,
-    members: Value,
 }
 
 #[derive(Default)]
@@ -41,11 +32,6 @@ pub struct Memory {
     pub address_command: Option<&'static str>,
     by_address: BTreeMap<u64, Id>,
     mappings: BTreeMap<Id, (&'static Command, Vec<u8>)>,
-    /// For each resource, by the part that is bound. A later bind of the same part replaces one.
-    sparse: BTreeMap<Id, FxHashMap<[u64; 9], SparseBind>>,
-    sparse_binds: u64,
-    /// A queue of each device that can bind sparse memory.
-    sparse_queues: FxHashMap<Id, Queue>,
 }
 
 /// The payloads that make each binding of a `vkBind*Memory2` on its own.
@@ -144,106 +130,14 @@ impl Memory {
             HandleType::DEVICE_MEMORY => {
                 _ = (self.mappings.remove(&id), self.types.remove(&id), self.imported.remove(&id))
             }
-            HandleType::DEVICE => _ = self.sparse_queues.remove(&id),
-            _ => return,
+            _ => {}
         }
-        self.sparse.remove(&id);
     }
 
     /// The buffer that a device address lies in.
     pub fn buffer_at(&self, address: u64) -> Option<Id> {
         let (start, id) = self.by_address.range(..=address).next_back()?;
         (address - start < self.buffers.get(id)?.size).then_some(*id)
-    }
-
-    pub fn bind_sparse(&mut self, queue: Queue, info: view::BindSparseInfo) {
-        self.sparse_queues.insert(queue.device, queue);
-        let buffers = info.buffer_binds.map(|it| ("pBufferBinds", it.buffer, it.binds));
-        let images = info.image_opaque_binds.map(|it| ("pImageOpaqueBinds", it.image, it.binds));
-        for (array, resource, binds) in buffers.chain(images) {
-            for bind in binds {
-                let members = json!({
-                    "resourceOffset": bind.resource_offset,
-                    "size": bind.size,
-                    "memoryOffset": bind.memory_offset,
-                    "flags": bind.flags,
-                });
-                let part = [0, bind.resource_offset, bind.size, bind.flags.into(), 0, 0, 0, 0, 0];
-                self.add_sparse(resource, part, array, bind.memory, members);
-            }
-        }
-        for image in info.image_binds {
-            for bind in image.binds {
-                let view::ImageSubresource { aspect_mask, mip_level, array_layer } =
-                    bind.subresource;
-                let (view::Offset3D { x, y, z }, size) = (bind.offset, bind.extent);
-                let members = json!({
-                    "subresource": {"aspectMask": aspect_mask, "mipLevel": mip_level, "arrayLayer": array_layer},
-                    "offset": {"x": x, "y": y, "z": z},
-                    "extent": {"width": size.width, "height": size.height, "depth": size.depth},
-                    "memoryOffset": bind.memory_offset,
-                    "flags": bind.flags,
-                });
-                let [x, y, z] = [x, y, z].map(i32::cast_unsigned);
-                let part = [
-                    aspect_mask,
-                    mip_level,
-                    array_layer,
-                    x,
-                    y,
-                    z,
-                    size.width,
-                    size.height,
-                    size.depth,
-                ];
-                self.add_sparse(
-                    image.image,
-                    part.map(u64::from),
-                    "pImageBinds",
-                    bind.memory,
-                    members,
-                );
-            }
-        }
-    }
-
-    fn add_sparse(
-        &mut self,
-        resource: Id,
-        part: [u64; 9],
-        array: &'static str,
-        memory: Id,
-        members: Value,
-    ) {
-        self.sparse_binds += 1;
-        let bind = SparseBind { number: self.sparse_binds, array, memory, members };
-        self.sparse.entry(resource).or_default().insert(part, bind);
-    }
-
-    /// Whether it has been given memory, and none that is still bound has been freed.
-    pub fn is_sparsely_backed(&self, resource: Id, made: &Made) -> bool {
-        self.sparse.get(&resource).is_some_and(|binds| {
-            binds.values().all(|bind| bind.memory.is_null() || made.has(bind.memory))
-        })
-    }
-
-    pub fn write_sparse_binds(&self, objects: &Objects, made: &Made, script: &mut Script) {
-        for (&resource, binds) in self.sparse.iter().filter(|it| made.has(*it.0)) {
-            let Some(queue) = self.sparse_queues.get(&objects.device_of(resource)) else {
-                continue;
-            };
-            let mut binds: Vec<_> = binds.values().collect();
-            binds.sort_unstable_by_key(|bind| bind.number);
-            // Overlapping binds of one call have no order, so each gets its own.
-            for bind in binds {
-                let mut members = bind.members.clone();
-                members["memory"] = if made.has(bind.memory) { bind.memory.0 } else { 0 }.into();
-                let subject = if bind.array == "pBufferBinds" { "buffer" } else { "image" };
-                let info = json!({bind.array: [{subject: resource.0, "pBinds": [members]}]});
-                script.call("vkQueueBindSparse", json!({"queue": queue.id.0, "pBindInfo": [info]}));
-                script.call("vkQueueWaitIdle", json!({"queue": queue.id.0}));
-            }
-        }
     }
 
     pub fn write_mappings(&self, made: &Made, script: &mut Script) {

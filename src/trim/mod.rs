@@ -30,6 +30,7 @@ mod schedule;
 mod script;
 pub mod shaders;
 mod signals;
+mod sparse;
 mod structures;
 mod swapchains;
 mod tap;

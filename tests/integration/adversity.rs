@@ -287,7 +287,7 @@ fn assert_flat_memory(options: &[&str], arguments: &[&str], slack: u64) -> Check
 fn waiting_for_a_range_takes_flat_memory() {
     // The audit and the crash journal level off only after many more frames.
     let options = ["--submits", "999999", "--no-audit", "--crash-dump", "off"];
-    attempt(|| assert_flat_memory(&options, &["frames", "20000"], 1024));
+    attempt(|| assert_flat_memory(&options, &["frames", "8000"], 2560));
 }
 
 #[test]

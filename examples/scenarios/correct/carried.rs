@@ -14,6 +14,7 @@ scenarios! { Correct:
     carried_images,
     carried_planes needs MultiPlane,
     carried_mixed_layouts,
+    carried_aliases,
     carried_texture,
     carried_descriptors,
     carried_recordings,
@@ -221,6 +222,29 @@ fn carried_mixed_layouts(s: &Scene) {
             cmd.download(image.layer(layer), output);
         });
     }
+}
+
+/// Three attachments have had the same memory in turn, and the second one made has it now.
+fn carried_aliases(s: &Scene) {
+    let desc = ImageDesc { side: 256, ..ImageDesc::COLOR };
+    let [first, current, last] = [desc, desc, ImageDesc { side: 256, ..ImageDesc::DEPTH }]
+        .map(|desc| s.unbound_image("alias", desc));
+    let needs = unsafe { s.get_image_memory_requirements(current.handle) };
+    let memory = s.allocate("shared", needs.size(4 * needs.size), Place::Device);
+    let words = pattern(9, 256 * 256);
+    s.with_staged(&words, |cmd, staged| {
+        for image in [first, last, current] {
+            let target = s.attachment(s.bind_image(image, memory));
+            cmd.barrier(Use::ANYTHING, Use::ANYTHING);
+            cmd.transition(image, Use::ANYTHING.discarded(), target.usage());
+            cmd.render(target, || {});
+        }
+        cmd.transition(current, Use::COLOR, Use::COPY_DST);
+        cmd.upload(staged, current);
+        cmd.transition(current, Use::COPY_DST, Use::COPY_SRC);
+    });
+    s.cut();
+    s.expect_written(&words, |cmd, output| cmd.download(current, output));
 }
 
 /// A render pass leaves the layout, and the image cannot be copied from.

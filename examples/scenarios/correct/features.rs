@@ -367,7 +367,7 @@ fn feature_host_image_copy(s: &Scene) {
     });
 }
 
-/// A buffer with one of its pages bound, twice over, and an image with one of its tiles.
+/// A buffer and an image that end up with one page each. Two were bound at once before, and are freed.
 fn feature_sparse(s: &Scene) {
     const PAGE: u64 = 1 << 16;
     let flags = vk::BufferCreateFlags::SPARSE_BINDING | vk::BufferCreateFlags::SPARSE_RESIDENCY;
@@ -383,32 +383,42 @@ fn feature_sparse(s: &Scene) {
         "sparse image",
         s.own("sparse image", unsafe { s.create_image(&desc.create_info().flags(flags), None) }),
     );
-    let page = |needs: vk::MemoryRequirements| s.allocate("page", needs.size(PAGE), Place::Device);
+    let pages = |needs: vk::MemoryRequirements, count| {
+        s.allocate("pages", needs.size(count * PAGE), Place::Device)
+    };
     let bind = |info: vk::BindSparseInfo| {
         let fence = s.fence("bound");
         unsafe { s.queue_bind_sparse(*s.queue.lock().unwrap(), &[info], fence) }.unwrap();
         s.wait(fence);
     };
-    let pages = [(); 2].map(|()| page(unsafe { s.get_buffer_memory_requirements(buffer.handle) }));
-    for memory in pages {
-        let binds =
-            [vk::SparseMemoryBind::default().resource_offset(PAGE).size(PAGE).memory(memory)];
-        bind(vk::BindSparseInfo::default().buffer_binds(&[
-            vk::SparseBufferMemoryBindInfo::default().buffer(buffer.handle).binds(&binds),
+    let buffer_needs = unsafe { s.get_buffer_memory_requirements(buffer.handle) };
+    let (early, none) = (pages(buffer_needs, 2), vk::DeviceMemory::null());
+    for (first, count, memory) in [(1, 2, early), (1, 1, pages(buffer_needs, 1)), (2, 1, none)] {
+        let part = vk::SparseMemoryBind::default().resource_offset(first * PAGE).size(count * PAGE);
+        bind(
+            vk::BindSparseInfo::default()
+                .buffer_binds(&[vk::SparseBufferMemoryBindInfo::default()
+                    .buffer(buffer.handle)
+                    .binds(&[part.memory(memory)])]),
+        );
+    }
+    s.destroy(early);
+    let image_needs = unsafe { s.get_image_memory_requirements(image.handle) };
+    let tile = unsafe { s.get_image_sparse_memory_requirements(image.handle) }[0]
+        .format_properties
+        .image_granularity;
+    let early = pages(image_needs, 2);
+    for (first, count, memory) in [(0, 2, early), (0, 1, pages(image_needs, 1)), (1, 1, none)] {
+        let tiles = vk::SparseImageMemoryBind::default()
+            .subresource(vk::ImageSubresource::default().aspect_mask(vk::ImageAspectFlags::COLOR))
+            .offset(vk::Offset3D::default().x(first * tile.width as i32))
+            .extent(tile.width(count * tile.width))
+            .memory(memory);
+        bind(vk::BindSparseInfo::default().image_binds(&[
+            vk::SparseImageMemoryBindInfo::default().image(image.handle).binds(&[tiles]),
         ]));
     }
-    s.destroy(pages[0]);
-    let tile = vk::SparseImageMemoryBind::default()
-        .subresource(vk::ImageSubresource::default().aspect_mask(vk::ImageAspectFlags::COLOR))
-        .extent(
-            unsafe { s.get_image_sparse_memory_requirements(image.handle) }[0]
-                .format_properties
-                .image_granularity,
-        )
-        .memory(page(unsafe { s.get_image_memory_requirements(image.handle) }));
-    bind(vk::BindSparseInfo::default().image_binds(&[
-        vk::SparseImageMemoryBindInfo::default().image(image.handle).binds(&[tile]),
-    ]));
+    s.destroy(early);
     let (words, bound, corner) = (
         pattern(5, 2 * PIXELS),
         buffer.slice(PAGE, IMAGE_BYTES),

@@ -260,7 +260,8 @@ impl<'a> Readback<'a> {
     ) -> VkResult<Option<Needs>> {
         let raw = *self.handles.get(&reading.id).ok_or(c::Result::ERROR_UNKNOWN)?;
         let Some(shape) = reading.image else {
-            let region = c::BufferCopy { src_offset: 0, dst_offset: offset, size: reading.size };
+            let src_offset = reading.piece.unwrap_or_default();
+            let region = c::BufferCopy { src_offset, dst_offset: offset, size: reading.size };
             let buffer = c::Buffer::from_raw(raw);
             // SAFETY: see `new`.
             unsafe { self.device.cmd_copy_buffer(commands, buffer, landing.buffer, &[region]) };
