@@ -13,7 +13,7 @@ use super::{Gpu, samples};
 use crate::codec::Id;
 use crate::format::MetaKind;
 use crate::schema::{Format, HandleType, vk};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 use std::ops::Range;
 
@@ -114,7 +114,12 @@ pub fn write(
             filled.get(&memory).is_some_and(|it| it.start <= start && start + buffer.size <= it.end)
         };
         let mut wanted = ledger.sparse.resident(id, made);
-        wanted.extend(buffer.place.filter(|place| !is_filled(place)).map(|_| 0..buffer.size));
+        wanted.extend(
+            buffer
+                .place
+                .filter(|place| buffer.size > 0 && !is_filled(place))
+                .map(|_| 0..buffer.size),
+        );
         match Reading::of_buffer(id, buffer.size, queue).filter(|_| !buffer.is_sparse) {
             _ if wanted.is_empty() => {}
             _ if !buffer.is_readable => unread += 1,
@@ -124,7 +129,7 @@ pub fn write(
             })),
         }
     }
-    let mut unmoved = FxHashMap::default();
+    let mut unreadable = Vec::new();
     for id in own(HandleType::IMAGE) {
         let Some(image) = ledger.layouts.images.get(&id) else { continue };
         let is_backed = match (image.swapchain.is_null(), image.is_sparse) {
@@ -138,42 +143,46 @@ pub fn write(
         }
         let queue =
             image.family.and_then(|family| ledger.queue_of(device, family)).unwrap_or(queue);
-        unmoved.insert(id, (image, queue));
         match Reading::of_image(id, image, queue).filter(|_| !ledger.sparse.dangles(id, made)) {
             Some(reading) => readings.push(reading),
-            // An attachment that cannot be copied from is a transient one, with nothing to keep.
-            None => unread += usize::from(!image.is_transient),
+            None => unreadable.push((id, image, queue)),
         }
     }
-    // Replay defers the format's own blocks to the end marker, so calls come after all of them.
-    readings.sort_by_key(|reading| (!reading.has_own_block(), reading.queue.family));
-    let (by_block, by_calls) = readings.split_at(readings.partition_point(Reading::has_own_block));
-    unread += readings.len();
-    let mut restored = |id| {
-        unmoved.remove(&id);
-        unread -= 1;
-    };
-    let blocks = &mut |kind, fields: &[u8], data: &[u8]| script.meta(kind, fields, data);
-    write_blocks(device, by_block, gpu, blocks).into_iter().for_each(&mut restored);
-    gpu.read(by_calls, &mut |reading, readout| {
-        script.scope(|script| match readout.twin {
-            Some(twin) => samples::write(reading, readout, twin, script),
-            None => reading.write_upload(readout, script),
-        });
-        restored(reading.id);
-    });
-    let mut unmoved: Vec<_> = unmoved.into_iter().collect();
-    unmoved.sort_unstable_by_key(|(id, (_, queue))| (queue.family, *id));
-    for group in unmoved.chunk_by(|a, b| a.1.1 == b.1.1) {
-        script.run(group[0].1.1, |script| {
-            for (id, (image, _)) in group {
+    // A transient attachment has nothing to keep.
+    unread += unreadable.iter().filter(|it| !it.1.is_transient).count();
+    write_layouts(unreadable, script);
+    // Where images share memory, the one that was used last has it.
+    readings.sort_by_key(|reading| reading.image.map(|image| image.last_use));
+    let mut restored = FxHashSet::default();
+    for alike in readings.chunk_by(|a, b| a.has_own_block() == b.has_own_block()) {
+        if alike[0].has_own_block() {
+            let blocks = &mut |kind, fields: &[u8], data: &[u8]| script.meta(kind, fields, data);
+            restored.extend(write_blocks(device, alike, gpu, blocks));
+        } else {
+            gpu.read(alike, &mut |reading, readout| {
+                script.scope(|script| reading.write_calls(readout, script));
+                restored.insert(reading.id);
+            });
+        }
+    }
+    readings.retain(|reading| !restored.contains(&reading.id));
+    let failed = readings.iter().filter_map(|it| Some((it.id, it.image?, it.queue)));
+    write_layouts(failed.collect(), script);
+    unread + readings.len()
+}
+
+/// Gives images without contents their layouts.
+fn write_layouts(mut images: Vec<(Id, &Image, Queue)>, script: &mut Script) {
+    images.sort_by_key(|(.., queue)| queue.family);
+    for group in images.chunk_by(|a, b| a.2 == b.2) {
+        script.run(group[0].2, |script| {
+            for (id, image, _) in group {
                 transition(script, id.0, &image.runs(), |run| {
                     (vk::IMAGE_LAYOUT_UNDEFINED, run.layout)
                 });
             }
         });
     }
-    unread
 }
 
 /// Takes a metadata block's kind, its fields and its bulk.
@@ -300,7 +309,10 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn write_upload(&self, readout: Readout, script: &mut Script) {
+    fn write_calls(&self, readout: Readout, script: &mut Script) {
+        if let Some(twin) = readout.twin {
+            return samples::write(self, readout, twin, script);
+        }
         let usage = vk::BUFFER_USAGE_TRANSFER_SRC_BIT;
         let upload = script.upload(self.queue.device, readout.bytes, usage, readout.landing);
         if let Some(start) = self.piece {

@@ -24,6 +24,8 @@ pub struct Image {
     pub is_readable: bool,
     /// The queue family that last changed its layout or took it over.
     pub family: Option<u32>,
+    /// Rises with every barrier and render pass, of any image.
+    pub last_use: u64,
     /// One bit each.
     pub aspects: SmallVec<[u32; 3]>,
     /// By aspect, then mip level, then layer.
@@ -80,6 +82,7 @@ impl Image {
             swapchain: Id::NULL,
             is_readable: Format::of(format).is_some(),
             family: None,
+            last_use: 0,
             layouts: vec![layout; aspects.len() * mips as usize * layers as usize],
             aspects,
         }
@@ -183,6 +186,7 @@ pub struct Layouts {
     framebuffers: FxHashMap<Id, Vec<Id>>,
     /// Each attachment's final layout, and that of its stencil aspect.
     passes: FxHashMap<Id, Vec<(u32, u32)>>,
+    uses: u64,
 }
 
 /// Applies image barriers of either generation, which name their members alike.
@@ -197,6 +201,8 @@ macro_rules! apply_barriers {
                     image.set(barrier.subresource_range, barrier.new_layout);
                 }
                 image.family = Some(if families.0 == families.1 { $family } else { families.1 });
+                $layouts.uses += 1;
+                image.last_use = $layouts.uses;
             }
         }
     };
@@ -306,7 +312,8 @@ impl Layouts {
             let aspect_mask = if image.has_planes() { range.aspect_mask } else { u32::MAX };
             image.set(Range { aspect_mask, ..range }, layout);
             image.set(Range { aspect_mask: vk::IMAGE_ASPECT_STENCIL_BIT, ..range }, stencil_layout);
-            image.family = Some(family);
+            self.uses += 1;
+            (image.family, image.last_use) = (Some(family), self.uses);
         }
     }
 }
