@@ -305,6 +305,6 @@ mod tests {
         let words = [0x0723_0203, 0x1_0000, 0, 3, 0].into_iter().chain(merge);
         let module = Module::read(&Vec::from_iter(words.flat_map(u32::to_le_bytes)));
         let lines = module.disassemble(&SourceFolders::default());
-        assert!(lines[0].contains("OpLoopMerge") && lines[0].ends_with("<- loop"), "{lines:?}");
+        assert!(lines.len() == 1 && lines[0].ends_with("<- loop"), "{lines:?}");
     }
 }
