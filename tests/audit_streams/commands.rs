@@ -1,7 +1,9 @@
 //! Commands that few drivers have: by address, ray tracing, host copies, video, generated and sparse.
 
 use crate::stream::{DEVICE, EXTENT, Memory, QUEUES, Shader, Slot, Stream, at, call, image_info};
-use crate::work::{ALL, COPIED, FIRST, NOTHING, RENDERED, Side, WRITTEN, pick, twins};
+use crate::work::{
+    ALL, COPIED, FIRST, INDIRECT, NOTHING, RENDERED, Side, WRITTEN, newer, pick, rendering, twins,
+};
 use ash::vk::{
     self, AccessFlags2 as Access, Handle, ImageLayout as Layout, PipelineStageFlags2 as Stage,
 };
@@ -33,18 +35,12 @@ twins! {
     sparse_binding_keeps_its_fence: "reset-in-flight",
 }
 
-const INDIRECT: Side = Side::buffer(Stage::DRAW_INDIRECT, Access::INDIRECT_COMMAND_READ);
 const BUILT: Side =
     Side::buffer(Stage::ACCELERATION_STRUCTURE_BUILD_KHR, Access::ACCELERATION_STRUCTURE_WRITE_KHR);
 const TRACED: Side =
     Side::buffer(Stage::RAY_TRACING_SHADER_KHR, Access::ACCELERATION_STRUCTURE_READ_KHR);
 const DECODED: Side =
     Side(Stage::VIDEO_DECODE_KHR, Access::VIDEO_DECODE_WRITE_KHR, Layout::VIDEO_DECODE_DST_KHR);
-
-/// A struct that `ash` lacks, as 64-bit words after its type and an empty chain.
-fn newer(s_type: u32, members: &[u64]) -> Vec<u64> {
-    [&[s_type.into(), 0], members].concat()
-}
 
 /// Fills a buffer, and has `read` use its address, with a barrier unless it is faulty.
 fn fill_then(
@@ -342,7 +338,7 @@ fn generated_draws_fill_their_pass(s: &mut Stream, is_faulty: bool) {
         s.transition(commands, image, NOTHING, RENDERED);
         s.paint(commands, image);
         s.barrier(commands, RENDERED, RENDERED);
-        s.render(commands, image, vk::AttachmentLoadOp::DONT_CARE, Default::default(), |s| {
+        s.render(commands, image, vk::AttachmentLoadOp::DONT_CARE, rendering(), |s| {
             if !is_faulty {
                 execute_generated(s, commands);
             }

@@ -1,6 +1,7 @@
 //! Frames as engines build them, each with the mistake that it invites.
 
-use crate::stream::{DEVICE, Memory, QUEUES, Shader, Slot, Stream, at, call, image_info, masked};
+use crate::player::masked;
+use crate::stream::{DEVICE, Memory, QUEUES, Shader, Slot, Stream, at, call, image_info};
 use crate::work::{
     ALL, COPIED, FIRST, NOTHING, RENDERED, Side, WRITTEN, handover, pick, rendering, transition,
     twins,
@@ -14,6 +15,7 @@ twins! {
     image_goes_to_another_family_and_back: "queue-ownership",
     pool_is_streamed_into_while_drawn_from: "read-after-write",
     barrier_on_the_part_in_use: "read-after-write",
+    padded_block_is_read_back: "uninitialized-read",
     readback_ring: "read-after-write",
     aliased_render_graph: "write-after-read",
     split_transition: "write-after-read",
@@ -24,11 +26,13 @@ twins! {
     deferred_deletion: "destroy-in-flight",
     semaphore_for_each_swapchain_image: "semaphore-reuse",
     present_fence: "semaphore-reuse",
+    present_wait: "semaphore-reuse",
     acquisition_by_fence: "write-after-read",
 }
 
 const FRAMES: std::ops::RangeInclusive<u64> = 1..=6;
 const VERTEX_READ: Side = Side::buffer(Stage::VERTEX_SHADER, Access::SHADER_STORAGE_READ);
+const COMPUTED: Side = Side::buffer(Stage::COMPUTE_SHADER, Access::SHADER_STORAGE_WRITE);
 const PRESENTED: Side = Side(RENDERED.0, Access::NONE, Layout::PRESENT_SRC_KHR);
 
 /// The second queue simulates a frame ahead, into one of two buffers.
@@ -123,18 +127,27 @@ fn barrier_on_the_part_in_use(s: &mut Stream, is_faulty: bool) {
     });
 }
 
+fn padded_block_is_read_back(s: &mut Stream, is_faulty: bool) {
+    let [block, target] = [(); 2].map(|()| s.buffer(32));
+    let (set, pipeline) = (s.set_with(block), s.compute(Shader::Writes));
+    s.run(0, |s, commands| {
+        s.dispatch(commands, pipeline, set);
+        s.barrier(commands, COMPUTED, COPIED);
+        s.copy(commands, (block, 0), (target, 0), pick(is_faulty, 32, 16));
+    });
+}
+
 /// Results go to one of three slots, each of which is free once its frame has been waited for.
 fn readback_ring(s: &mut Stream, is_faulty: bool) {
     let (results, ring, timeline) = (s.mapped_buffer(16).0, s.mapped_buffer(48).0, s.timeline());
     let (set, pipeline) = (s.set_with(results), s.compute(Shader::Writes));
-    let computed = Side::buffer(Stage::COMPUTE_SHADER, Access::SHADER_STORAGE_WRITE);
     for frame in FRAMES {
         s.wait(timeline, frame.saturating_sub(3));
         let commands = s.record(0, |s, commands| {
             s.dispatch(commands, pipeline, set);
-            s.barrier(commands, computed, pick(is_faulty, WRITTEN, COPIED));
+            s.barrier(commands, COMPUTED, pick(is_faulty, WRITTEN, COPIED));
             s.copy(commands, (results, 0), (ring, frame % 3 * 16), 16);
-            s.barrier(commands, Side::buffer(Stage::COPY, Access::NONE), computed);
+            s.barrier(commands, Side::buffer(Stage::COPY, Access::NONE), COMPUTED);
         });
         s.submit(0, &[commands], &[], &[at(timeline, frame)]);
     }
@@ -230,8 +243,8 @@ fn resumed_pass(s: &mut Stream, is_faulty: bool) {
     let [suspends, resumes] = [vk::RenderingFlags::SUSPENDING, vk::RenderingFlags::RESUMING];
     let [last, middle, first] = [resumes, resumes | suspends, suspends].map(|flags| {
         s.record(0, |s, commands| {
-            let flags = pick(is_faulty, Default::default(), flags);
-            s.render(commands, image, vk::AttachmentLoadOp::CLEAR, flags, |s| {
+            let info = rendering().flags(pick(is_faulty, Default::default(), flags));
+            s.render(commands, image, vk::AttachmentLoadOp::CLEAR, info, |s| {
                 s.draw(commands, pipeline, 0)
             });
         })
@@ -342,12 +355,14 @@ impl Swapchain {
         s.submit(0, &[commands], waits, &[at(rendered, 0).stage_mask(RENDERED.0)]);
         let (swapchains, semaphores, fences) =
             ([Handle::from_raw(self.0)], [Handle::from_raw(rendered)], [Handle::from_raw(fence)]);
+        let ids = [frame];
+        let mut ids = vk::PresentIdKHR::default().present_ids(&ids);
         let mut fences = vk::SwapchainPresentFenceInfoEXT::default().fences(&fences);
         let info = vk::PresentInfoKHR::default()
             .swapchains(&swapchains)
             .image_indices(&indices)
             .wait_semaphores(&semaphores);
-        call!(s, vkQueuePresentKHR(QUEUES[0], &info.push_next(&mut fences)));
+        call!(s, vkQueuePresentKHR(QUEUES[0], &info.push_next(&mut fences).push_next(&mut ids)));
     }
 }
 
@@ -370,11 +385,23 @@ fn present_fence(s: &mut Stream, is_faulty: bool) {
     }
 }
 
+fn present_wait(s: &mut Stream, is_faulty: bool) {
+    let (swapchain, rendered) = (Swapchain::new(s), s.semaphore());
+    for frame in FRAMES {
+        let acquired = swapchain.acquire(s, frame);
+        swapchain.show(s, frame, &[acquired], rendered, 0);
+        call!(s, vkWaitForPresentKHR(DEVICE, swapchain.0, frame - u64::from(is_faulty), 0));
+    }
+}
+
 fn acquisition_by_fence(s: &mut Stream, is_faulty: bool) {
     let swapchain = Swapchain::new(s);
     for frame in FRAMES {
         let (fence, rendered) = (s.fence(), s.semaphore());
-        call!(s, vkAcquireNextImageKHR(DEVICE, swapchain.0, 0, 0, fence, &(frame as u32 % 3)));
+        let info = vk::AcquireNextImageInfoKHR::default()
+            .swapchain(Handle::from_raw(swapchain.0))
+            .fence(Handle::from_raw(fence));
+        call!(s, vkAcquireNextImage2KHR(DEVICE, &info, &(frame as u32 % 3)));
         let result = pick(is_faulty, vk::Result::TIMEOUT, vk::Result::SUCCESS);
         s.call("vkWaitForFences", &[DEVICE, 1, (&fence).slot(), 1, 0], result.as_raw() as u64);
         swapchain.show(s, frame, &[], rendered, 0);

@@ -6,8 +6,10 @@ mod effects;
 mod flat;
 mod idioms;
 mod model;
+mod passes;
 mod player;
 mod queues;
+mod spellings;
 mod stream;
 mod work;
 

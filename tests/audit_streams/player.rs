@@ -1,8 +1,20 @@
 //! Turns a random stream into Vulkan calls, for the auditor or for a driver.
 
 use crate::model::{Barrier, LAYERS, Op, Use, WORDS};
-use crate::stream::{self, Shader, Slot, Stream, call, masked};
+use crate::stream::{self, Shader, Slot, Stream, call};
 use ash::vk::{self, Handle, ImageLayout as Layout};
+
+/// A barrier of the second spelling, between two tuples that start with stages and access types.
+macro_rules! masked {
+    ($barrier:ident, $from:expr, $to:expr) => {
+        vk::$barrier::default()
+            .src_stage_mask($from.0)
+            .src_access_mask($from.1)
+            .dst_stage_mask($to.0)
+            .dst_access_mask($to.1)
+    };
+}
+pub(crate) use masked;
 
 /// The bytes between the buffer's words, which suit every descriptor alignment.
 pub const STRIDE: u64 = 256;

@@ -1,9 +1,22 @@
 //! Several queues and families, parked work, host writes and non-coherent memory.
 
-use crate::stream::{DEVICE, Memory, QUEUES, Stream, at, call};
-use crate::work::{self, handover};
+use crate::player::masked;
+use crate::stream::{DEVICE, Memory, QUEUES, Slot, Stream, at, call, image_info, with_submit_info};
+use crate::work::{self, COPIED, Side, WRITTEN, handover, pick, transition, twins};
 use ash::vk::{self, Handle};
 use vkwitness::format::annotation::Annotation;
+
+twins! {
+    halves_of_a_transfer_agree: "queue-ownership",
+    image_comes_back_from_outside: "layout-mismatch",
+    fence_of_an_empty_submit: "destroy-in-flight",
+    wait_for_any_fence: "destroy-in-flight",
+    imported_fence_proves_nothing: "destroy-in-flight",
+    exported_fence_is_watched_outside: "destroy-in-flight",
+    failed_submit_is_not_in_flight: "destroy-in-flight",
+    event_holds_work_back: "host-write-in-flight",
+    destroyed_twice: "use-after-destroy",
+}
 
 const NOTHING: [&str; 0] = [];
 
@@ -123,4 +136,150 @@ fn what_a_snapshot_creates_has_an_unknown_past() {
         s.submit(0, &[copy], &[], &[]);
         assert_eq!(s.rules(), expected);
     }
+}
+
+fn halves_of_a_transfer_agree(s: &mut Stream, is_faulty: bool) {
+    let (memory, timeline) = (s.memory(Memory::Device, 64), s.timeline());
+    let image = s.image_in(memory, &image_info().sharing_mode(vk::SharingMode::EXCLUSIVE));
+    let transfer = |from, to| transition(image, from, to).dst_queue_family_index(1);
+    let release = s.record(0, |s, commands| {
+        s.transition(commands, image, work::NOTHING, WRITTEN);
+        s.clear(commands, image);
+        s.image_barrier(commands, transfer(WRITTEN, pick(is_faulty, WRITTEN, COPIED).elsewhere()));
+    });
+    let acquire =
+        s.record(1, |s, commands| s.image_barrier(commands, transfer(WRITTEN.elsewhere(), COPIED)));
+    s.submit(0, &[release], &[], &[at(timeline, 1)]);
+    s.submit(1, &[acquire], &[at(timeline, 1)], &[]);
+}
+
+/// Whoever has it meanwhile may fill it and change its layout.
+fn image_comes_back_from_outside(s: &mut Stream, is_faulty: bool) {
+    let image = s.image(1);
+    let outside = pick(is_faulty, 0, vk::QUEUE_FAMILY_EXTERNAL);
+    s.run(0, |s, commands| {
+        s.transition(commands, image, work::NOTHING, WRITTEN);
+        s.image_barrier(
+            commands,
+            transition(image, WRITTEN, WRITTEN).dst_queue_family_index(outside),
+        );
+    });
+    s.run(0, |s, commands| {
+        let left = Side(WRITTEN.0, WRITTEN.1, vk::ImageLayout::GENERAL);
+        s.image_barrier(commands, transition(image, left, COPIED).src_queue_family_index(outside));
+        if !is_faulty {
+            s.download(commands, image);
+        }
+    });
+}
+
+/// Submits a read of a new buffer with a fence, and returns the buffer.
+fn read_with_fence(s: &mut Stream, fence: u64, result: vk::Result) -> u64 {
+    let buffer = s.mapped_buffer(16).0;
+    let read = s.record(0, |s, commands| s.read(commands, buffer));
+    with_submit_info(&[read], &[], &[], |info| {
+        s.call("vkQueueSubmit2", &[QUEUES[0], 1, info.slot(), fence], result.as_raw() as u64);
+    });
+    buffer
+}
+
+fn fence_of_an_empty_submit(s: &mut Stream, is_faulty: bool) {
+    let (buffer, fence) = (read_with_fence(s, 0, vk::Result::SUCCESS), s.fence());
+    call!(s, vkQueueSubmit(QUEUES[usize::from(is_faulty)], 0, 0, fence));
+    call!(s, vkWaitForFences(DEVICE, 1, &fence, 1, 0));
+    call!(s, vkDestroyBuffer(DEVICE, buffer, 0));
+}
+
+/// Either fence shows the earlier of two submits to one queue complete.
+fn wait_for_any_fence(s: &mut Stream, is_faulty: bool) {
+    let fences = [(); 2].map(|()| s.fence());
+    let buffers = fences.map(|fence| read_with_fence(s, fence, vk::Result::SUCCESS));
+    call!(s, vkWaitForFences(DEVICE, 2, &fences, 0, 0));
+    call!(s, vkDestroyBuffer(DEVICE, buffers[usize::from(is_faulty)], 0));
+}
+
+fn imported_fence_proves_nothing(s: &mut Stream, is_faulty: bool) {
+    let fence = s.fence();
+    let buffer = read_with_fence(s, fence, vk::Result::SUCCESS);
+    let replaced = pick(is_faulty, fence, s.fence());
+    call!(
+        s,
+        vkImportFenceFdKHR(
+            DEVICE,
+            &vk::ImportFenceFdInfoKHR::default().fence(Handle::from_raw(replaced))
+        )
+    );
+    call!(s, vkGetFenceStatus(DEVICE, fence));
+    call!(s, vkDestroyBuffer(DEVICE, buffer, 0));
+}
+
+fn exported_fence_is_watched_outside(s: &mut Stream, is_faulty: bool) {
+    let types = pick(is_faulty, Default::default(), vk::ExternalFenceHandleTypeFlags::SYNC_FD);
+    let mut export = vk::ExportFenceCreateInfo::default().handle_types(types);
+    let fence = s.create("vkCreateFence", &vk::FenceCreateInfo::default().push_next(&mut export));
+    let buffer = read_with_fence(s, fence, vk::Result::SUCCESS);
+    call!(s, vkDestroyBuffer(DEVICE, buffer, 0));
+    assert_eq!(s.unchecked("external fence"), u64::from(!is_faulty));
+}
+
+fn failed_submit_is_not_in_flight(s: &mut Stream, is_faulty: bool) {
+    let result = pick(is_faulty, vk::Result::SUCCESS, vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+    let buffer = read_with_fence(s, 0, result);
+    call!(s, vkDestroyBuffer(DEVICE, buffer, 0));
+}
+
+fn event_holds_work_back(s: &mut Stream, is_faulty: bool) {
+    let ((buffer, memory), event) = (s.mapped_buffer(16), s.event());
+    let host = (vk::PipelineStageFlags2::HOST, vk::AccessFlags2::HOST_WRITE);
+    let barriers = [masked!(MemoryBarrier2, host, COPIED)];
+    s.run(0, |s, commands| {
+        call!(
+            s,
+            vkCmdWaitEvents2(
+                commands,
+                1,
+                &event,
+                &vk::DependencyInfo::default().memory_barriers(&barriers)
+            )
+        );
+        s.read(commands, buffer);
+    });
+    if is_faulty {
+        call!(s, vkSetEvent(DEVICE, event));
+    }
+    s.auditor.annotate(&mut s.context, &Annotation::HostWrite { memory, offset: 0, size: 4 });
+}
+
+fn destroyed_twice(s: &mut Stream, is_faulty: bool) {
+    let buffer = s.buffer(16);
+    for buffer in [buffer, pick(is_faulty, buffer, 0)] {
+        call!(s, vkDestroyBuffer(DEVICE, buffer, 0));
+    }
+}
+
+#[test]
+fn a_finding_at_a_submit_has_the_labels_of_its_queue() {
+    let mut s = Stream::default();
+    for name in [c"frame", c"ended"] {
+        call!(
+            s,
+            vkQueueBeginDebugUtilsLabelEXT(
+                QUEUES[0],
+                &vk::DebugUtilsLabelEXT::default().label_name(name)
+            )
+        );
+    }
+    call!(s, vkQueueEndDebugUtilsLabelEXT(QUEUES[0]));
+    let unwritten = s.buffer(16);
+    s.run(0, |s, commands| {
+        call!(
+            s,
+            vkCmdBeginDebugUtilsLabelEXT(
+                commands,
+                &vk::DebugUtilsLabelEXT::default().label_name(c"copy")
+            )
+        );
+        s.read(commands, unwritten);
+    });
+    assert_eq!(s.findings()[0].labels, ["frame", "copy"]);
 }

@@ -37,18 +37,6 @@ macro_rules! call {
 }
 pub(crate) use call;
 
-/// A barrier of the second spelling, between two tuples that start with stages and access types.
-macro_rules! masked {
-    ($barrier:ident, $from:expr, $to:expr) => {
-        vk::$barrier::default()
-            .src_stage_mask($from.0)
-            .src_access_mask($from.1)
-            .dst_stage_mask($to.0)
-            .dst_access_mask($to.1)
-    };
-}
-pub(crate) use masked;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Memory {
     Device,

@@ -1,6 +1,7 @@
 //! Short spellings of the commands that the tests of idioms share.
 
-use crate::stream::{DEVICE, EXTENT, Memory, QUEUES, Shader, Slot, Stream, call, masked};
+use crate::player::masked;
+use crate::stream::{DEVICE, EXTENT, Memory, QUEUES, Shader, Slot, Stream, call, image_info};
 use ash::vk::{
     self, AccessFlags2 as Access, Handle, ImageLayout as Layout, PipelineStageFlags2 as Stage,
 };
@@ -28,6 +29,7 @@ pub const NOTHING: Side = Side::buffer(Stage::NONE, Access::NONE);
 pub const WRITTEN: Side =
     Side(Stage::TRANSFER, Access::TRANSFER_WRITE, Layout::TRANSFER_DST_OPTIMAL);
 pub const COPIED: Side = Side(Stage::TRANSFER, Access::TRANSFER_READ, Layout::TRANSFER_SRC_OPTIMAL);
+pub const INDIRECT: Side = Side::buffer(Stage::DRAW_INDIRECT, Access::INDIRECT_COMMAND_READ);
 pub const RENDERED: Side = Side(
     Stage::COLOR_ATTACHMENT_OUTPUT,
     Access::from_raw(
@@ -76,6 +78,11 @@ pub fn broken_rules(program: fn(&mut Stream, bool), is_faulty: bool) -> Vec<Stri
     rules.retain(|rule| rule != "undefined-retransition");
     rules.dedup();
     rules
+}
+
+/// A struct that `ash` lacks, as 64-bit words after its type and an empty chain.
+pub fn newer(s_type: u32, members: &[u64]) -> Vec<u64> {
+    [&[s_type.into(), 0], members].concat()
 }
 
 pub fn pick<T>(is_faulty: bool, wrong: T, right: T) -> T {
@@ -154,26 +161,30 @@ impl Stream {
         shader: Shader,
         depth: &vk::PipelineDepthStencilStateCreateInfo,
     ) -> u64 {
+        self.graphics_from(
+            shader,
+            vk::GraphicsPipelineCreateInfo::default().depth_stencil_state(depth),
+        )
+    }
+
+    pub fn graphics_from(&mut self, shader: Shader, info: vk::GraphicsPipelineCreateInfo) -> u64 {
         let (stages, pipeline) = ([self.stage(vk::ShaderStageFlags::VERTEX, shader)], self.id());
-        let (formats, raster) = (
-            &mut vk::PipelineRenderingCreateInfo::default()
-                .depth_attachment_format(vk::Format::D32_SFLOAT),
-            Default::default(),
-        );
-        let info = vk::GraphicsPipelineCreateInfo::default()
-            .stages(&stages)
-            .rasterization_state(&raster)
-            .depth_stencil_state(depth)
-            .push_next(formats);
+        let (colors, raster) = ([image_info().format], Default::default());
+        let mut formats = vk::PipelineRenderingCreateInfo::default()
+            .color_attachment_formats(&colors)
+            .depth_attachment_format(vk::Format::D32_SFLOAT);
+        let info = info.stages(&stages).rasterization_state(&raster).push_next(&mut formats);
         call!(self, vkCreateGraphicsPipelines(DEVICE, 0, 1, &info, 0, &pipeline));
         pipeline
     }
 
     pub fn view(&mut self, image: u64) -> vk::ImageView {
-        let info = vk::ImageViewCreateInfo::default()
-            .image(Handle::from_raw(image))
-            .subresource_range(ALL);
-        Handle::from_raw(self.create("vkCreateImageView", &info))
+        self.view_of(image, ALL)
+    }
+
+    pub fn view_of(&mut self, image: u64, part: vk::ImageSubresourceRange) -> vk::ImageView {
+        let info = vk::ImageViewCreateInfo::default().image(Handle::from_raw(image));
+        Handle::from_raw(self.create("vkCreateImageView", &info.subresource_range(part)))
     }
 
     pub fn barrier(&mut self, commands: u64, from: Side, to: Side) {
@@ -250,27 +261,32 @@ impl Stream {
         commands: u64,
         image: u64,
         load: vk::AttachmentLoadOp,
-        flags: vk::RenderingFlags,
+        info: vk::RenderingInfo,
+        body: impl FnOnce(&mut Self),
+    ) {
+        let view = self.view(image);
+        self.render_to(commands, view, load, info, body);
+    }
+
+    pub fn render_to(
+        &mut self,
+        commands: u64,
+        view: vk::ImageView,
+        load: vk::AttachmentLoadOp,
+        info: vk::RenderingInfo,
         body: impl FnOnce(&mut Self),
     ) {
         let attachments = [vk::RenderingAttachmentInfo::default()
-            .image_view(self.view(image))
+            .image_view(view)
             .image_layout(RENDERED.2)
             .load_op(load)];
-        let info = rendering().flags(flags).color_attachments(&attachments);
-        call!(self, vkCmdBeginRendering(commands, &info));
+        call!(self, vkCmdBeginRendering(commands, &info.color_attachments(&attachments)));
         body(self);
         call!(self, vkCmdEndRendering(commands));
     }
 
     pub fn paint(&mut self, commands: u64, image: u64) {
-        self.render(
-            commands,
-            image,
-            vk::AttachmentLoadOp::CLEAR,
-            vk::RenderingFlags::empty(),
-            |_| {},
-        );
+        self.render(commands, image, vk::AttachmentLoadOp::CLEAR, rendering(), |_| {});
     }
 
     /// How often the reason that holds these words applied.

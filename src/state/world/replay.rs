@@ -173,7 +173,11 @@ impl Replay<'_, '_> {
                     access.it,
                     barrier.as_ref(),
                 );
-                self.mark_written(subject);
+                // A block's last member may be followed by padding, which is copied along with it.
+                let padding =
+                    if access.it.usage.is_shader() { span.end.wrapping_neg() % 16 } else { 0 };
+                let span = &(span.start..span.end.saturating_add(padding));
+                self.mark_written(Subject { span, ..subject });
             }
             Action::Flush { at, barrier } => {
                 let (barrier, at, queue, order) =
