@@ -1,6 +1,6 @@
 //! Frames as engines build them, each with the mistake that it invites.
 
-use crate::player::masked;
+use crate::masked;
 use crate::stream::{DEVICE, Memory, QUEUES, Shader, Slot, Stream, at, call, image_info};
 use crate::work::{
     ALL, COPIED, FIRST, NOTHING, RENDERED, Side, WRITTEN, handover, pick, rendering, transition,

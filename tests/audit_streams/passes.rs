@@ -1,6 +1,6 @@
 //! The rarer parts of render passes.
 
-use crate::player::masked;
+use crate::masked;
 use crate::stream::{EXTENT, Memory, Shader, Stream, call, image_info};
 use crate::work::{
     ALL, COPIED, FIRST, NOTHING, RENDERED, Side, WRITTEN, pick, rendering, transition, twins,

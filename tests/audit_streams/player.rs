@@ -5,6 +5,7 @@ use crate::stream::{self, Shader, Slot, Stream, call};
 use ash::vk::{self, Handle, ImageLayout as Layout};
 
 /// A barrier of the second spelling, between two tuples that start with stages and access types.
+#[macro_export]
 macro_rules! masked {
     ($barrier:ident, $from:expr, $to:expr) => {
         vk::$barrier::default()
@@ -14,7 +15,6 @@ macro_rules! masked {
             .dst_access_mask($to.1)
     };
 }
-pub(crate) use masked;
 
 /// The bytes between the buffer's words, which suit every descriptor alignment.
 pub const STRIDE: u64 = 256;

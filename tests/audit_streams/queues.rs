@@ -1,6 +1,6 @@
 //! Several queues and families, parked work, host writes and non-coherent memory.
 
-use crate::player::masked;
+use crate::masked;
 use crate::stream::{DEVICE, Memory, QUEUES, Slot, Stream, at, call, image_info, with_submit_info};
 use crate::work::{self, COPIED, Side, WRITTEN, handover, pick, transition, twins};
 use ash::vk::{self, Handle};

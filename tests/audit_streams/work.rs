@@ -1,6 +1,6 @@
 //! Short spellings of the commands that the tests of idioms share.
 
-use crate::player::masked;
+use crate::masked;
 use crate::stream::{DEVICE, EXTENT, Memory, QUEUES, Shader, Slot, Stream, call, image_info};
 use ash::vk::{
     self, AccessFlags2 as Access, Handle, ImageLayout as Layout, PipelineStageFlags2 as Stage,
