@@ -39,6 +39,7 @@ mod trimmer;
 
 pub use contents::{Reading, Readout, Region, write_blocks};
 pub use layouts::{Image, Run};
+pub use objects::is_binding;
 pub use samples::Twin;
 pub use schedule::Unit;
 pub use script::{Needs, Queue, fields};

@@ -93,7 +93,8 @@ fn keeping(op: Op) -> Option<Keep> {
     })
 }
 
-fn is_binding(op: Op) -> bool {
+#[inline]
+pub fn is_binding(op: Op) -> bool {
     matches!(
         op,
         Op::BindBufferMemory | Op::BindBufferMemory2 | Op::BindImageMemory | Op::BindImageMemory2

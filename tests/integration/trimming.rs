@@ -191,23 +191,29 @@ pub fn assert_frames_replay_alike(folder: &Folder, capture: &str, frames: &[Pixe
     Ok(())
 }
 
-/// What memory, buffers and images hold once a program's last submit has run, as a snapshot shows it.
-fn final_contents(program: &Program) -> Checked<Vec<u8>> {
-    const BULK: [MetaKind; 3] =
-        [MetaKind::FILL_MEMORY, MetaKind::INIT_BUFFER, MetaKind::INIT_IMAGE];
+/// The capture's metadata blocks of these kinds, from their size on.
+fn bulk_blocks(folder: &Folder, kinds: &[MetaKind]) -> Vec<Vec<u8>> {
     /// The thread and ids, which differ between runs.
     const IDS: usize = 24;
-    let (folder, end) = (Folder::new(), count_submits(program)?.to_string());
-    trim(&folder, &["--submits", &end, "--set", "capture_compression_type=none"], program)?;
-    let (mut reader, mut bytes) = (CaptureReader::open(&folder.path(CAPTURE)).unwrap(), Vec::new());
+    let (mut reader, mut found) = (CaptureReader::open(&folder.path(CAPTURE)).unwrap(), Vec::new());
     while let Some(entry) = reader.next_block().unwrap() {
         match entry.block {
-            Block::Meta(meta) if BULK.contains(&meta.kind) => bytes.extend(&meta.body[IDS..]),
-            Block::State(marker) if marker.is_end => break,
+            Block::Meta(meta) if kinds.contains(&meta.kind) => found.push(meta.body[IDS..].into()),
             _ => {}
         }
     }
-    Ok(bytes)
+    found
+}
+
+/// What memory, buffers and images hold once a program's last submit has run, as a snapshot shows it.
+fn final_contents(program: &Program) -> Checked<Vec<Vec<u8>>> {
+    let (folder, end) = (Folder::new(), count_submits(program)?.to_string());
+    trim(&folder, &["--submits", &end, "--set", "capture_compression_type=none"], program)?;
+    let kinds = [MetaKind::FILL_MEMORY, MetaKind::INIT_BUFFER, MetaKind::INIT_IMAGE];
+    let mut blocks = bulk_blocks(&folder, &kinds);
+    // Images come in the order of their last use, and a snapshot's own barriers are uses.
+    blocks.sort_unstable();
+    Ok(blocks)
 }
 
 /// The later half of a real program that never presents computes what the whole does.
@@ -249,7 +255,12 @@ fn imports_of_memory_that_the_host_cannot_map() {
             let (folder, stock) = (Folder::new(), GfxReconstruct::find()?);
             let program = scenario("feature_fd_import").args(["--pixels", "."]);
             let outcome = trim(&folder, options, &program.with_hardware_layer(&folder))?;
-            assert!(!outcome.stderr.contains("could not be read"), "{outcome}");
+            let blocks = bulk_blocks(&folder, &[MetaKind::INIT_BUFFER, MetaKind::INIT_IMAGE]);
+            let (buffer, image) = (1 << 16, 1 << 12);
+            let sizes = Vec::from_iter(
+                blocks.iter().map(|it| u64::from_le_bytes(it[..8].try_into().unwrap())),
+            );
+            assert!(sizes.ends_with(&[buffer, image]), "{sizes:?} from {outcome}");
             assert_eq!(folder.audit(CAPTURE), []);
             if stock.is_old {
                 return Err(Skip::optional("GFXReconstruct 0.9.18 cannot replay imports"));

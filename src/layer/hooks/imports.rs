@@ -131,7 +131,7 @@ pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Order
                 let image = external_image(call.get(1));
                 imports.unbound.lock().extend(image.map(|image| (made, Resource::Image(image))));
             }
-            _ if imports.unbound.lock().is_empty() => {}
+            op if !trim::is_binding(op) || imports.unbound.lock().is_empty() => {}
             _ => {
                 for (ty, resource, memory) in bindings(call) {
                     let bound = imports.unbound.lock().remove_entry(&lookup.find(ty, resource));
@@ -193,7 +193,8 @@ unsafe fn record_mapped(call: Invocation, id: Id, ordered: &mut Ordered) -> bool
 
 /// Reads what the call has bound. No lock is held, since this waits for other threads' queue calls.
 pub unsafe fn after_return(call: Invocation) {
-    let Some(imports) = imports(call.route).filter(|it| !it.due.lock().is_empty()) else { return };
+    let is_due = |imports: &&Imports| trim::is_binding(call.op()) && !imports.due.lock().is_empty();
+    let Some(imports) = imports(call.route).filter(is_due) else { return };
     let Some(session) = call.route.live_session() else { return };
     let lookup = Lookup::new(session, call.route, call.slots[0]);
     let device = lookup.find(HandleType::DEVICE, call.slots[0]);
