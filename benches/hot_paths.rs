@@ -18,9 +18,7 @@ fn encode(command: &'static Command, slots: &[u64], payload: &mut Vec<u8>) {
     payload.clear();
     let mut encoder = Encoder::new(payload, &IdsAsHandles);
     // SAFETY: callers pass valid arguments.
-    unsafe {
-        encoder.parameters(command.parameters, slots.as_ptr(), 0..slots.len(), Outputs::Filled)
-    };
+    unsafe { encoder.call(command, slots.as_ptr(), Outputs::Filled) };
 }
 
 fn codec(criterion: &mut Criterion) {

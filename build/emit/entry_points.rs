@@ -5,6 +5,7 @@
 
 use super::join;
 use crate::model::{Command, Field, Model, Shape, Timing, Type};
+use crate::quirks::hot;
 use std::collections::BTreeMap;
 
 /// The Rust type that C passes like this parameter.
@@ -55,10 +56,11 @@ pub fn emit(model: &Model) -> String {
         let name = &command.name;
         let path =
             if command.timing == Timing::Recorded { "intercept_recorded" } else { "intercept" };
+        let known = if hot::is_hot(command) { position.to_string() } else { "ANY".into() };
         line!(
             out,
             "unsafe extern \"system\" fn {name}({declared}) {returns} {{ unsafe {{ \
-             {path}(&COMMANDS[{position}], &mut [{packed}], forward_{forwarder}){cast} }} }}"
+             {path}::<{known}>(&COMMANDS[{position}], &mut [{packed}], forward_{forwarder}){cast} }} }}"
         );
         line!(lookup, "{position} => {name} as *const (),");
     }

@@ -12,6 +12,7 @@ mod constants;
 mod entry_points;
 mod facts;
 mod formats;
+mod known;
 mod tables;
 mod views;
 
@@ -24,6 +25,7 @@ pub fn all(registry: &Registry, model: &Model) -> Vec<(&'static str, String)> {
         ("entry_points.rs", entry_points::emit(model)),
         ("facts.rs", facts::emit(registry, model)),
         ("formats.rs", formats::emit(registry)),
+        ("known.rs", known::emit(model)),
         ("tables.rs", tables::emit(registry, model)),
         ("views.rs", views::emit(model)),
     ]

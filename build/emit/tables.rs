@@ -82,7 +82,7 @@ fn commands(out: &mut String, model: &Model) {
             out,
             "Command {{ name: {:?}, op: Op::{}, position: {position}, wire_id: {}, result: {}, \
              level: Level::{:?}, timing: Timing::{:?}, lifecycle: Lifecycle::{:?}, \
-             names_other_objects: {}, parameters: &[{}] }},",
+             names_other_objects: {}, inputs: {}, parameters: &[{}] }},",
             item.name,
             short_name(&item.canonical),
             item.wire_id,
@@ -91,6 +91,7 @@ fn commands(out: &mut String, model: &Model) {
             item.timing,
             item.lifecycle,
             item.parameters[1..].iter().any(|member| may_hold_handles(model, member)),
+            item.parameters.iter().take_while(|parameter| !parameter.output).count(),
             join(item.parameters.iter().map(field)),
         );
     }

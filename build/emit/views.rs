@@ -7,12 +7,17 @@ use heck::ToSnakeCase;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn emit(model: &Model) -> String {
-    let mut views = Views { model, out: String::new(), emitted: BTreeMap::new() };
+    let mut views = Views {
+        model,
+        out: String::new(),
+        emitted: BTreeMap::new(),
+        hot: quirks::hot::structs(model),
+    };
     for name in quirks::views::names().collect::<BTreeSet<_>>() {
         if let Some(command) = model.commands.iter().find(|command| command.canonical == name) {
             let mut members = views.members(&command.parameters);
             members.extend(command.result.map(|ty| Member::read("result", views.element(ty))));
-            views.define(short_name(name), &members, None);
+            views.define(short_name(name), &members, None, quirks::hot::is_hot(command));
         } else {
             let position = model.structs.iter().position(|item| item.name == name);
             let position = position.unwrap_or_else(|| panic!("{name} is unknown or an alias"));
@@ -27,6 +32,7 @@ struct Views<'a> {
     out: String,
     /// The Rust type of each struct that is done.
     emitted: BTreeMap<u16, String>,
+    hot: BTreeSet<u16>,
 }
 
 struct Member {
@@ -120,7 +126,8 @@ impl Views<'_> {
         }
         let item = self.model.structure(id);
         let members = self.members(&item.fields);
-        let ty = self.define(short_name(&item.name), &members, item.wire_size);
+        let ty =
+            self.define(short_name(&item.name), &members, item.wire_size, self.hot.contains(&id.0));
         if let Some(s_type) = item.s_type {
             line!(self.out, "impl<'a> Link<'a> for {ty} {{ const S_TYPE: u32 = {s_type}; }}");
         }
@@ -128,7 +135,13 @@ impl Views<'_> {
         ty
     }
 
-    fn define(&mut self, name: &str, members: &[Member], wire_size: Option<u32>) -> String {
+    fn define(
+        &mut self,
+        name: &str,
+        members: &[Member],
+        wire_size: Option<u32>,
+        is_hot: bool,
+    ) -> String {
         let borrows = members.iter().any(|member| member.ty.contains("'a"));
         let ty = if borrows { format!("{name}<'a>") } else { name.into() };
         let declared = join(members.iter().map(|item| format!("pub {}: {}", item.name, item.ty)));
@@ -136,7 +149,9 @@ impl Views<'_> {
         line!(out, "#[derive(Clone, Copy)] pub struct {ty} {{ {declared} }}");
         line!(out, "impl<'a> Wire<'a> for {ty} {{");
         line!(out, "const SIZE: Option<usize> = {wire_size:?};");
-        line!(out, "#[inline] fn read(reader: &mut Reader<'a>) -> Result<Self> {{");
+        let inline =
+            if is_hot { "cfg_attr(not(debug_assertions), inline(always))" } else { "inline" };
+        line!(out, "#[{inline}] fn read(reader: &mut Reader<'a>) -> Result<Self> {{");
         if let Some(size) = wire_size {
             // One bounds check then serves every member.
             line!(out, "let reader = &mut Reader::new(reader.take({size})?);");

@@ -3,5 +3,6 @@
 pub mod commands;
 pub mod extensions;
 pub mod guards;
+pub mod hot;
 pub mod types;
 pub mod views;

@@ -26,12 +26,12 @@ use crate::finding::{Coverage, Finding, Position};
 use crate::format::annotation::{Annotation, StackId};
 use crate::lower::{self, Lowering};
 use crate::range;
-use crate::schema::{Command, Level, Lifecycle, Op, Timing, vk};
+use crate::schema::{ANY, Command, Level, Lifecycle, Op, Timing, vk};
 use crate::state::fault::Fault;
 use crate::state::object::{Body, Cache, Object, Objects};
 use crate::state::record::{self, Stamp};
 use crate::state::site::Site;
-use crate::state::world::World;
+use crate::state::world::{Output, World};
 use crate::state::{Env, Settings};
 use log::Log;
 use parking_lot::Mutex;
@@ -76,6 +76,16 @@ pub struct Effects {
     pub occurrences: Vec<usize>,
 }
 
+impl Effects {
+    #[inline(never)]
+    fn take_in(&mut self, output: &mut Output) {
+        self.started.append(&mut output.started);
+        self.finished.append(&mut output.finished);
+        self.history.append(&mut output.history);
+        self.signals_outside |= std::mem::take(&mut output.signals_outside);
+    }
+}
+
 /// One thread's caches and output.
 #[derive(Default)]
 pub struct Context {
@@ -96,7 +106,12 @@ pub struct Auditor {
 }
 
 impl Call<'_> {
-    #[inline]
+    #[inline(always)]
+    fn known<const N: usize>(self) -> Self {
+        Self { command: self.command.known::<N>(), ..self }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn site(&self) -> Site {
         Site::new(self.command, self.position, self.frame, self.index, self.stack)
     }
@@ -131,11 +146,26 @@ impl Auditor {
         self.world.lock().is_in_snapshot = is_inside;
     }
 
-    #[inline]
     pub fn enter(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
+        self.enter_known::<ANY>(context, call)
+    }
+
+    pub fn leave(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
+        self.leave_known::<ANY>(context, call)
+    }
+
+    /// [`Self::enter`], specialised for the command at `N`.
+    #[inline]
+    pub fn enter_known<const N: usize>(
+        &self,
+        context: &mut Context,
+        call: &Call,
+    ) -> codec::Result<()> {
+        let call = &call.known::<N>();
         match call.command.timing {
             Timing::Recorded => self.record(context, call),
             Timing::Before => self.in_order(context, call, |world, env| {
+                let call = &call.known::<N>();
                 check_handles(call, env)?;
                 world.apply(call.command, call.payload, env)
             }),
@@ -156,7 +186,12 @@ impl Auditor {
     }
 
     #[inline]
-    pub fn leave(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
+    pub fn leave_known<const N: usize>(
+        &self,
+        context: &mut Context,
+        call: &Call,
+    ) -> codec::Result<()> {
+        let call = &call.known::<N>();
         let (command, result) = (call.command, call.result());
         if command.timing != Timing::After && result >= 0 {
             return Ok(());
@@ -232,12 +267,12 @@ impl Auditor {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn env<'a>(&'a self, cache: &'a mut Cache, faults: &'a mut Vec<Fault>, call: &Call) -> Env<'a> {
         Env { settings: self.settings, site: call.site(), objects: &self.objects, cache, faults }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn record(&self, context: &mut Context, call: &Call) -> codec::Result<()> {
         let id = lower::first_handle(call.payload)?;
         let Some(object) = Cache::refresh(&mut context.recording, &self.objects, id) else {
@@ -287,11 +322,9 @@ impl Auditor {
         let stamp = world.stamp;
         let changed =
             change(&mut world, &mut self.env(&mut context.cache, &mut context.faults, call));
-        let (output, effects) = (&mut world.output, &mut context.effects);
-        effects.started.append(&mut output.started);
-        effects.finished.append(&mut output.finished);
-        effects.history.append(&mut output.history);
-        effects.signals_outside |= std::mem::take(&mut output.signals_outside);
+        if !world.output.is_empty() {
+            context.effects.take_in(&mut world.output);
+        }
         if !context.faults.is_empty() {
             self.report(context, stamp);
         }
@@ -308,7 +341,7 @@ impl Auditor {
 }
 
 /// Spares the commonest calls the generic walk. Returns whether this is one of them.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn check_handles_quickly(call: &Call, env: &mut Env) -> codec::Result<bool> {
     let mut reader = codec::Reader::new(call.payload);
     let leading = match call.command.op {
@@ -349,7 +382,7 @@ fn check_with_memory(id: Id, env: &mut Env) {
 }
 
 /// Reports the dead among the handles of a call outside a command buffer.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn check_handles(call: &Call, env: &mut Env) -> codec::Result<()> {
     let command = call.command;
     if !env.settings.rules || command.level == Level::Global {

@@ -85,6 +85,7 @@ struct Books {
 }
 
 impl Books {
+    #[inline]
     fn death(&self, life: Life, key: Key, id: Id) -> Option<u64> {
         let taken_by = |owner| self.ended.get(&owner).filter(|end| id <= end.0).map(|end| end.1);
         let scope = Owner::Scope((key.kind >> 8) as u32);
@@ -235,7 +236,9 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
     /// Ends an object. The note is 0 unless this ends the value's last use.
     pub fn destroy(&self, key: Key) -> Option<Found> {
         let books = &mut *self.books.0.lock();
-        if let Some(id) = books.duplicates.get_mut(&key).and_then(Vec::pop) {
+        if !books.duplicates.is_empty()
+            && let Some(id) = books.duplicates.get_mut(&key).and_then(Vec::pop)
+        {
             books.duplicates.retain(|_, ids| !ids.is_empty());
             return Some(Found { id, note: 0 });
         }
@@ -258,6 +261,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         }
     }
 
+    #[inline]
     fn living(&self, books: &Books, key: Key, owner: Owner) -> Option<Id> {
         let slots = self.slots();
         let at = probe(slots, key).ok()?;
@@ -265,6 +269,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         (life.owner == owner && books.death(life, key, id).is_none()).then_some(id)
     }
 
+    #[inline]
     fn put(&self, books: &mut Books, key: Key, owner: Owner, found: Found) {
         if books.occupied * 2 >= self.capacity() {
             self.rebuild(books);
@@ -278,6 +283,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
     }
 
     /// Forgets the long dead, and grows if the rest would still crowd the table.
+    #[cold]
     fn rebuild(&self, books: &mut Books) {
         let old = self.slots();
         let mut kept: Vec<(Key, Found, Life)> = Vec::with_capacity(books.occupied);
@@ -291,8 +297,13 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
             ));
         }
         // The living first, then the dead from the latest on.
-        kept.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.2.died.unwrap_or(u64::MAX)));
-        kept.truncate(kept.partition_point(|entry| entry.2.died.is_none()) + TOMBSTONES);
+        let count = kept.iter().filter(|entry| entry.2.died.is_none()).count() + TOMBSTONES;
+        if count < kept.len() {
+            kept.select_nth_unstable_by_key(count, |entry| {
+                std::cmp::Reverse(entry.2.died.unwrap_or(u64::MAX))
+            });
+            kept.truncate(count);
+        }
         self.version.fetch_add(1, Relaxed);
         fence(Release);
         if kept.len() * 3 > old.len() {

@@ -25,7 +25,6 @@ mod sync;
 mod writer;
 
 pub use ring::Kind;
-pub use ring_file::prefetch_for_writing;
 pub use spool::{Liveness, create_reserved, discard_spool, liveness, spool_folder};
 pub use stream::{Order, Producer, Stream};
 pub use writer::{Recovery, recover};

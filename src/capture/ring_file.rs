@@ -1,6 +1,7 @@
 //! A ring in a mapped file, which outlives its process.
 
 use super::ring::{self, Positions, Storage};
+use crate::prefetch;
 use memmap2::MmapRaw;
 use std::fs::File;
 use std::io;
@@ -114,17 +115,7 @@ impl Storage for RingFile {
     fn look_ahead(&self, offset: usize) {
         [512, 576, 640]
             .into_iter()
-            .for_each(|distance| prefetch_for_writing(self.at(offset + distance)));
-    }
-}
-
-/// Without this, the next lock that a thread takes waits for its appends to get their cache lines.
-#[inline(always)]
-pub fn prefetch_for_writing(_address: *const u8) {
-    // SAFETY: a prefetch has no effect but on timing, whatever the address.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+            .for_each(|distance| prefetch::for_writing(self.at(offset + distance)));
     }
 }
 

@@ -66,35 +66,35 @@ impl<'a> Reader<'a> {
     }
 
     /// The bytes read since the reader was `earlier`.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn since(&self, earlier: Self) -> &'a [u8] {
         &earlier.rest[..earlier.rest.len() - self.rest.len()]
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take(&mut self, count: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..count).ok_or(Error::EndsEarly)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take_elements(&mut self, count: usize, size: usize) -> Result<&'a [u8]> {
         self.take(count.checked_mul(size).ok_or(Error::EndsEarly)?)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let (bytes, rest) = self.rest.split_first_chunk().ok_or(Error::EndsEarly)?;
         self.rest = rest;
         Ok(*bytes)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn read<T: Wire<'a>>(&mut self) -> Result<T> {
         T::read(self)
     }
 
     /// An unsigned integer of 1, 2, 4 or 8 bytes.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn unsigned(&mut self, size: usize) -> Result<u64> {
         Ok(match size {
             1 => self.read::<u8>()?.into(),
@@ -105,13 +105,13 @@ impl<'a> Reader<'a> {
     }
 
     /// A count of elements that follow. Each takes a byte at least, which bounds every loop.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count(&mut self) -> Result<usize> {
         let count: u64 = self.read()?;
         if count > self.rest.len() as u64 { Err(Error::EndsEarly) } else { Ok(count as usize) }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefix(&mut self) -> Result<Prefix> {
         let word: u32 = self.read()?;
         if word & Attribute::NULL != 0 {
@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The elements that follow a pointer's prefix; none when it is null or has no data.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pointed_count(&mut self) -> Result<Option<usize>> {
         Ok(match self.prefix()? {
             Prefix::Data { count } => Some(count),

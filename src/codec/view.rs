@@ -30,7 +30,7 @@ pub trait Link<'a>: Wire<'a> {
 }
 
 /// Reads a call's payload as its view.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn decode<'a, T: Wire<'a>>(payload: &'a [u8]) -> Result<T> {
     Reader::new(payload).read()
 }
@@ -40,7 +40,7 @@ macro_rules! wire_numbers {
         impl Wire<'_> for $number {
             const SIZE: Option<usize> = Some(size_of::<Self>());
 
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn read(reader: &mut Reader) -> Result<Self> {
                 reader.array().map(Self::from_le_bytes)
             }
@@ -53,7 +53,7 @@ wire_numbers!(u8 i8 u16 i16 u32 i32 u64 i64 f32 f64);
 impl Wire<'_> for bool {
     const SIZE: Option<usize> = Some(4);
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(reader: &mut Reader) -> Result<Self> {
         Ok(reader.read::<u32>()? != 0)
     }
@@ -62,7 +62,7 @@ impl Wire<'_> for bool {
 impl Wire<'_> for Id {
     const SIZE: Option<usize> = Some(8);
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(reader: &mut Reader) -> Result<Self> {
         reader.read().map(Id)
     }
@@ -70,9 +70,9 @@ impl Wire<'_> for Id {
 
 /// A pointer to one value: `None` when null, or an output that the call did not fill.
 impl<'a, T: Wire<'a>> Wire<'a> for Option<T> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(reader: &mut Reader<'a>) -> Result<Self> {
-        reader.pointed_count()?.map(|_| reader.read()).transpose()
+        Ok(if reader.pointed_count()?.is_some() { Some(reader.read()?) } else { None })
     }
 }
 
@@ -99,12 +99,16 @@ impl<T> Default for List<'_, T> {
 
 impl<'a, T: Wire<'a>> List<'a, T> {
     /// Reads `count` elements that have no prefix.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn bare(reader: &mut Reader<'a>, count: usize) -> Result<Self> {
         let start = *reader;
         match T::SIZE {
             Some(size) => reader.take_elements(count, size).map(drop)?,
-            None => (0..count).try_for_each(|_| T::read(reader).map(drop))?,
+            None => {
+                for _ in 0..count {
+                    T::read(reader)?;
+                }
+            }
         }
         Ok(Self { count, bytes: reader.since(start), element: PhantomData })
     }
@@ -130,7 +134,7 @@ impl<'a, T: Wire<'a>> List<'a, T> {
 }
 
 impl<'a, T: Wire<'a>> Wire<'a> for List<'a, T> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(reader: &mut Reader<'a>) -> Result<Self> {
         let count = reader.pointed_count()?.unwrap_or(0);
         Self::bare(reader, count)
@@ -140,7 +144,7 @@ impl<'a, T: Wire<'a>> Wire<'a> for List<'a, T> {
 impl<'a, T: Wire<'a>> Iterator for List<'a, T> {
     type Item = T;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<T> {
         self.count = self.count.checked_sub(1)?;
         let mut reader = Reader::new(self.bytes);
@@ -170,7 +174,7 @@ impl<'a> Text<'a> {
 }
 
 impl<'a> Wire<'a> for Text<'a> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(reader: &mut Reader<'a>) -> Result<Self> {
         reader.pointed_count()?.map(|count| reader.take(count)).transpose().map(Text)
     }
@@ -205,7 +209,7 @@ impl<'a> Chain<'a> {
 }
 
 impl<'a> Wire<'a> for Chain<'a> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(reader: &mut Reader<'a>) -> Result<Self> {
         let start = *reader;
         if reader.pointed_count()?.is_some() {

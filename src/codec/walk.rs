@@ -2,7 +2,10 @@
 
 use super::view::{Chain, TemplateData};
 use super::{Error, Id, MAX_DEPTH, Prefix, Reader, Result};
-use crate::schema::{self, Command, Field, Guard, HandleType, Shape, Struct, StructId, Type, vk};
+use crate::schema::{
+    self, ANY, Command, Field, Fields, Guard, HandleType, Members, Parameters, Shape, Struct,
+    StructId, Type, each_field, known_command, known_struct, vk,
+};
 use once_cell::sync::Lazy;
 
 /// Receives a payload depth first. Between `begin_field` and `end_field` comes exactly one value: a
@@ -10,6 +13,10 @@ use once_cell::sync::Lazy;
 /// live case. A union without a live case is `null`.
 #[allow(unused_variables)]
 pub trait Visitor<'a> {
+    /// Whether it gets a walk of its own for each hot command. Only `begin_field` is then sure to
+    /// get the table's own field, and not a copy.
+    const IS_HOT: bool = false;
+
     /// Whether elements of this type matter. If not, those of a fixed size are stepped over unseen.
     #[inline]
     fn wants(&self, ty: Type) -> bool {
@@ -32,13 +39,17 @@ pub trait Visitor<'a> {
 }
 
 /// Visits a call's parameters and returns the bits of its result. The payload must end there.
-pub fn call<'a>(
+pub fn call<'a, V: Visitor<'a>>(
     command: &'static Command,
     payload: &'a [u8],
-    visitor: &mut impl Visitor<'a>,
+    visitor: &mut V,
 ) -> Result<Option<u64>> {
     let mut walker = Walker { reader: Reader::new(payload), visitor, depth: 0 };
-    walker.fields(command.parameters)?;
+    if const { V::IS_HOT } {
+        known_command!(command.position, N => walker.fields::<Parameters<N>>(command.parameters))?;
+    } else {
+        walker.fields::<Members<ANY>>(command.parameters)?;
+    }
     let size = command.result.and_then(Type::wire_size);
     let result = size.map(|size| walker.reader.unsigned(size)).transpose()?;
     if walker.reader.rest().is_empty() { Ok(result) } else { Err(Error::TrailingBytes) }
@@ -51,7 +62,7 @@ pub fn structure<'a>(
     visitor: &mut impl Visitor<'a>,
 ) -> Result<()> {
     let mut walker = Walker { reader: *reader, visitor, depth: 0 };
-    walker.structure(id.get())?;
+    walker.structure::<ANY>(id.get())?;
     *reader = walker.reader;
     Ok(())
 }
@@ -60,28 +71,38 @@ pub fn structure<'a>(
 pub fn handles(
     command: &'static Command,
     payload: &[u8],
-    found: impl FnMut(&'static Field, Id),
+    mut found: impl FnMut(&'static Field, Id),
 ) -> Result<()> {
-    struct Handles<F>(F);
+    call(command, payload, &mut Handles { field: None, found: &mut found }).map(drop)
+}
 
-    impl<F: FnMut(&'static Field, Id)> Visitor<'_> for Handles<F> {
-        #[inline]
-        fn wants(&self, ty: Type) -> bool {
-            match ty {
-                Type::Struct(id) => id.get().holds_handles,
-                _ => matches!(ty, Type::Handle(_) | Type::AnyHandle(_)),
-            }
-        }
+struct Handles<'f> {
+    field: Option<&'static Field>,
+    found: &'f mut dyn FnMut(&'static Field, Id),
+}
 
-        #[inline]
-        fn scalar(&mut self, field: &'static Field, bits: u64) {
-            if bits != 0 {
-                self.0(field, Id(bits));
-            }
+impl Visitor<'_> for Handles<'_> {
+    const IS_HOT: bool = true;
+
+    #[inline(always)]
+    fn wants(&self, ty: Type) -> bool {
+        match ty {
+            Type::Struct(id) => id.get().holds_handles,
+            _ => matches!(ty, Type::Handle(_) | Type::AnyHandle(_)),
         }
     }
 
-    call(command, payload, &mut Handles(found)).map(drop)
+    #[inline(always)]
+    fn begin_field(&mut self, field: &'static Field) {
+        self.field = Some(field);
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self, _: &'static Field, bits: u64) {
+        if let Some(field) = self.field.filter(|_| bits != 0) {
+            (self.found)(field, Id(bits));
+        }
+    }
 }
 
 pub(super) fn skip_link(reader: &mut Reader) -> Result<()> {
@@ -142,44 +163,44 @@ struct Walker<'a, 'v, V> {
 }
 
 impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
-    fn structure(&mut self, definition: &'static Struct) -> Result<()> {
+    fn structure<const N: usize>(&mut self, definition: &'static Struct) -> Result<()> {
         if self.depth == MAX_DEPTH {
             return Err(Error::TooDeep);
         }
         self.depth += 1;
         self.visitor.begin_struct(definition);
-        self.fields(definition.fields)?;
+        self.fields::<Members<N>>(definition.fields)?;
         self.visitor.end_struct(definition);
         self.depth -= 1;
         Ok(())
     }
 
-    #[inline]
-    fn fields(&mut self, fields: &'static [Field]) -> Result<()> {
-        let start = self.reader;
-        for field in fields {
-            self.visitor.begin_field(field);
-            match field.shape {
-                Shape::Value => self.elements(field, 1)?,
-                Shape::Select(selector) => {
-                    match field.case(Self::sibling(start, fields, selector)?.read()?) {
-                        Some(case) => self.fields(std::slice::from_ref(case))?,
-                        None => self.visitor.null(),
+    fn fields<F: Fields>(&mut self, fields: &'static [Field]) -> Result<()> {
+        let (start, fields) = (self.reader, if F::LIST.is_empty() { fields } else { F::LIST });
+        each_field::<F, Error>(
+            fields,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |position, field| {
+                self.visitor.begin_field(&fields[position]);
+                match field.shape {
+                    Shape::Value => self.elements(field, 1)?,
+                    Shape::Pointer | Shape::Array(_) | Shape::Chain => {
+                        if let Some(count) = self.follow()? {
+                            match field.shape {
+                                Shape::Pointer => self.elements(field, 1)?,
+                                Shape::Chain => {
+                                    self.structure::<ANY>(link_type(self.reader)?.get())?
+                                }
+                                _ => self.array(field, count)?,
+                            }
+                        }
                     }
+                    _ => self.shaped(field, start, fields)?,
                 }
-                Shape::TensorData => {
-                    let chain: Chain = Self::sibling(start, fields, 1)?.read()?;
-                    if chain.has(vk::STRUCTURE_TYPE_TENSOR_DESCRIPTION_ARM) {
-                        self.pointer(field, Self::array)?;
-                    } else {
-                        self.visitor.null();
-                    }
-                }
-                _ => self.shaped(field)?,
-            }
-            self.visitor.end_field(field);
-        }
-        Ok(())
+                self.visitor.end_field(field);
+                Ok(())
+            },
+        )
     }
 
     /// A reader at an earlier member. Only scalars and a chain ever precede the ones asked for.
@@ -195,20 +216,45 @@ impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
         Ok(reader)
     }
 
-    fn shaped(&mut self, field: &'static Field) -> Result<()> {
+    /// The rarer shapes. `start` is where the first of `fields` is.
+    #[inline(never)]
+    fn shaped(&mut self, field: &'static Field, start: Reader<'a>, fields: &[Field]) -> Result<()> {
         match field.shape {
-            Shape::Pointer => self.pointer(field, |walker, field, _| walker.elements(field, 1)),
-            Shape::Fixed(..) | Shape::Array(_) | Shape::Strided(..) | Shape::WideText => {
+            Shape::Fixed(..) | Shape::Strided(..) | Shape::WideText => {
                 self.pointer(field, Self::array)
             }
             Shape::Text | Shape::FixedText(_) => self.pointer(field, Self::text),
             Shape::TextArray(_) => self.pointers(field, Self::text),
             Shape::Nested(..) => self.pointers(field, Self::array),
-            Shape::Chain => self
-                .pointer(field, |walker, _, _| walker.structure(link_type(walker.reader)?.get())),
             Shape::TemplateData(_) => self.template_data(),
+            Shape::Select(selector) => {
+                match field.case(Self::sibling(start, fields, selector)?.read()?) {
+                    Some(case) => self.fields::<Members<ANY>>(std::slice::from_ref(case))?,
+                    None => self.visitor.null(),
+                }
+                Ok(())
+            }
+            Shape::TensorData => {
+                let chain: Chain = Self::sibling(start, fields, 1)?.read()?;
+                if chain.has(vk::STRUCTURE_TYPE_TENSOR_DESCRIPTION_ARM) {
+                    return self.pointer(field, Self::array);
+                }
+                self.visitor.null();
+                Ok(())
+            }
             _ => self.elements(field, 1),
         }
+    }
+
+    /// Reads a pointer's prefix, and returns the count of the elements that follow, if any do.
+    #[inline(always)]
+    fn follow(&mut self) -> Result<Option<usize>> {
+        match self.reader.prefix()? {
+            Prefix::Null => self.visitor.null(),
+            Prefix::NoData { count } => self.visitor.no_data(count),
+            Prefix::Data { count } => return Ok(Some(count)),
+        }
+        Ok(None)
     }
 
     #[inline]
@@ -217,12 +263,7 @@ impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
         field: &'static Field,
         data: impl FnOnce(&mut Self, &'static Field, usize) -> Result<()>,
     ) -> Result<()> {
-        match self.reader.prefix()? {
-            Prefix::Null => self.visitor.null(),
-            Prefix::NoData { count } => self.visitor.no_data(count),
-            Prefix::Data { count } => data(self, field, count)?,
-        }
-        Ok(())
+        self.follow()?.map_or(Ok(()), |count| data(self, field, count))
     }
 
     /// An array of pointers.
@@ -243,7 +284,7 @@ impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
         self.reader.take(count).map(|bytes| self.visitor.text(bytes))
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn array(&mut self, field: &'static Field, count: usize) -> Result<()> {
         if field.ty == Type::Byte {
             return self.reader.take(count).map(|bytes| self.visitor.bytes(bytes));
@@ -254,21 +295,28 @@ impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn elements(&mut self, field: &'static Field, count: usize) -> Result<()> {
-        let wanted = self.visitor.wants(field.ty);
-        match (field.ty, field.ty.wire_size()) {
-            (Type::Struct(id), _) => match id.get().wire_size {
-                Some(size) if !wanted => self.reader.take_elements(count, size as usize).map(drop),
-                _ => (0..count).try_for_each(|_| self.structure(id.get())),
-            },
-            (_, size) if wanted => (0..count).try_for_each(|_| {
-                let bits = self.reader.unsigned(size.unwrap_or_default())?;
-                self.visitor.scalar(field, bits);
-                Ok(())
-            }),
-            (_, size) => self.reader.take_elements(count, size.unwrap_or_default()).map(drop),
+        let size = match field.ty {
+            Type::Struct(id) => id.get().wire_size.map(|size| size as usize),
+            ty => ty.wire_size(),
+        };
+        if let Some(size) = size.filter(|_| !self.visitor.wants(field.ty)) {
+            return self.reader.take_elements(count, size).map(drop);
         }
+        for _ in 0..count {
+            match field.ty {
+                Type::Struct(id) if const { V::IS_HOT } => {
+                    known_struct!(id.0, N => self.structure::<N>(id.get()))?
+                }
+                Type::Struct(id) => self.structure::<ANY>(id.get())?,
+                _ => {
+                    let bits = self.reader.unsigned(size.unwrap_or_default())?;
+                    self.visitor.scalar(field, bits);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn template_data(&mut self) -> Result<()> {

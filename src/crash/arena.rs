@@ -4,9 +4,11 @@
 //! where in that log, and how full it is, so a reader needs nothing but the segments.
 //!
 //! Bytes below a chunk's `used` never change while its log lives, and chunks change hands only under
-//! the arena's lock. So whoever holds the lock can copy every log while their owners append.
+//! the arena's lock or inside a [`Pocket`]. So whoever holds that lock, and keeps the pocket still, can
+//! copy every log while their owners append.
 
-use crate::capture::{create_reserved, prefetch_for_writing};
+use crate::capture::create_reserved;
+use crate::prefetch;
 use memmap2::{MmapMut, MmapRaw};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -19,7 +21,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize
 
 const SEGMENT_SIZE: usize = 512 << 10;
 /// Most logs are one call. Command buffers and shaders move on to the large size.
-const CHUNK_SIZES: [usize; 2] = [256, 8 << 10];
+const CHUNK_SIZES: [usize; 2] = [192, 8 << 10];
 const LARGE_FROM: usize = 2 << 10;
 
 /// The start of a chunk. Its bytes follow.
@@ -74,8 +76,17 @@ impl Chunk {
                 .copy_from_nonoverlapping(second.as_ptr(), second.len());
         }
         self.header().used.store(end as u32, Release);
-        prefetch_for_writing(self.bytes().wrapping_add(end + 256));
         true
+    }
+
+    /// Makes it the first chunk of a new log, which readers then see.
+    #[inline]
+    fn publish(self, serials: &AtomicU64, device: u32, frame: u64, word: u64) {
+        let header = self.header();
+        header.word.store(word, Relaxed);
+        header.frame.store(frame as u32, Relaxed);
+        header.device.store(device, Relaxed);
+        header.serial.store(serials.fetch_add(1, Relaxed) + 1, Release);
     }
 }
 
@@ -98,7 +109,6 @@ pub struct Copied {
 struct Store {
     segments: Vec<(MmapRaw, usize)>,
     free: [Vec<Chunk>; 2],
-    last_serial: u64,
 }
 
 pub struct Arena {
@@ -106,6 +116,7 @@ pub struct Arena {
     folder: Option<PathBuf>,
     limit: usize,
     store: Mutex<Store>,
+    last_serial: AtomicU64,
     taken: AtomicUsize,
     overflowed: AtomicBool,
 }
@@ -117,8 +128,8 @@ fn chunks_of(map: &MmapRaw, class: usize) -> impl DoubleEndedIterator<Item = Chu
 
 impl Arena {
     pub fn new(folder: Option<PathBuf>, limit: usize) -> Arc<Self> {
-        let (store, taken, overflowed) = Default::default();
-        Arc::new(Self { folder, limit, store, taken, overflowed })
+        let (store, last_serial, taken, overflowed) = Default::default();
+        Arc::new(Self { folder, limit, store, last_serial, taken, overflowed })
     }
 
     /// The logs that a dead process left in `folder`.
@@ -155,12 +166,7 @@ impl Arena {
     pub fn log(self: &Arc<Self>, device: u32, frame: u64, size: usize) -> Option<Log> {
         let store = &mut *self.store.lock();
         let first = self.take(store, size, 0)?;
-        store.last_serial += 1;
-        let header = first.header();
-        header.word.store(0, Relaxed);
-        header.frame.store(frame as u32, Relaxed);
-        header.device.store(device, Relaxed);
-        header.serial.store(store.last_serial, Release);
+        first.publish(&self.last_serial, device, frame, 0);
         let chunks = Mutex::new(SmallVec::from_iter([first]));
         Some(Log { arena: self.clone(), first, last: AtomicPtr::new(tagged(first)), chunks })
     }
@@ -175,6 +181,15 @@ impl Arena {
         chunk.header().used.store(0, Relaxed);
         chunk.header().position.store(position as u32, Relaxed);
         Some(chunk)
+    }
+
+    fn give_back(&self, chunks: impl Iterator<Item = Chunk>) {
+        let mut store = self.store.lock();
+        for chunk in chunks {
+            chunk.header().serial.store(0, Release);
+            self.taken.store(self.taken.load(Relaxed) - CHUNK_SIZES[chunk.class], Relaxed);
+            store.free[chunk.class].push(chunk);
+        }
     }
 
     #[cold]
@@ -253,7 +268,11 @@ impl Log {
 
     #[inline(always)]
     pub fn append(&self, first: &[u8], second: &[u8]) {
-        if self.last().is_some_and(|last| !last.push(first, second)) {
+        let Some(last) = self.last() else { return };
+        prefetch::for_writing(
+            last.bytes().wrapping_add(last.header().used.load(Relaxed) as usize + 320),
+        );
+        if !last.push(first, second) {
             self.append_across_chunks(first);
             self.append_across_chunks(second);
         }
@@ -282,11 +301,96 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        let (mut store, taken) = (self.arena.store.lock(), &self.arena.taken);
-        for chunk in self.chunks.get_mut().drain(..).rev() {
-            chunk.header().serial.store(0, Release);
-            taken.store(taken.load(Relaxed) - CHUNK_SIZES[chunk.class], Relaxed);
-            store.free[chunk.class].push(chunk);
+        self.arena.give_back(self.chunks.get_mut().drain(..).rev());
+    }
+}
+
+/// A log that is complete. It goes back through the [`Pocket`] that it came from.
+pub enum Kept {
+    Short(Short),
+    Long(Box<Log>),
+}
+
+/// The address of a small chunk.
+pub struct Short(usize);
+
+impl Short {
+    #[inline]
+    fn chunk(&self) -> Chunk {
+        Chunk { address: self.0, class: 0 }
+    }
+}
+
+impl Kept {
+    pub fn word(&self) -> &AtomicU64 {
+        match self {
+            // SAFETY: as in `Chunk::header`; its owner has the pocket, which keeps the arena alive.
+            Self::Short(short) => unsafe { &(*(short.0 as *const Header)).word },
+            Self::Long(log) => log.word(),
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        if let Self::Short(short) = self {
+            [0, 64]
+                .into_iter()
+                .for_each(|line| prefetch::for_writing((short.0 + line) as *const u8));
+        }
+    }
+}
+
+/// Small chunks that one owner hands out and takes back without the arena's lock.
+pub struct Pocket {
+    arena: Arc<Arena>,
+    spare: Vec<Short>,
+}
+
+impl Pocket {
+    /// How many chunks it takes from the arena at a time.
+    const BATCH: usize = 64;
+    /// When it has this many, it gives half of them back.
+    const FULL: usize = 4096;
+
+    pub fn new(arena: &Arc<Arena>) -> Self {
+        Self { arena: arena.clone(), spare: Vec::new() }
+    }
+
+    /// A log of these two parts. `None` if there is no room.
+    #[inline]
+    pub fn keep(
+        &mut self,
+        device: u32,
+        frame: u64,
+        word: u64,
+        first: &[u8],
+        second: &[u8],
+    ) -> Option<Kept> {
+        if size_of::<Header>() + first.len() + second.len() > CHUNK_SIZES[0] {
+            let log = self.arena.log(device, frame, second.len())?;
+            log.word().store(word, Relaxed);
+            log.append(first, second);
+            return Some(Kept::Long(Box::new(log)));
+        }
+        if self.spare.is_empty() {
+            let store = &mut *self.arena.store.lock();
+            let taken = std::iter::from_fn(|| self.arena.take(store, 0, 0));
+            self.spare.extend(taken.take(Self::BATCH).map(|chunk| Short(chunk.address)));
+        }
+        let short = self.spare.pop()?;
+        short.chunk().push(first, second);
+        short.chunk().publish(&self.arena.last_serial, device, frame, word);
+        Some(Kept::Short(short))
+    }
+
+    #[inline]
+    pub fn release(&mut self, log: Kept) {
+        let Kept::Short(short) = log else { return };
+        short.chunk().header().serial.store(0, Release);
+        short.chunk().header().used.store(0, Relaxed);
+        self.spare.push(short);
+        if self.spare.len() > Self::FULL {
+            self.arena.give_back(self.spare.drain(..Self::FULL / 2).map(|short| short.chunk()));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Takes in a session's calls, and keeps those that a dump may need.
 
-use super::arena::{Arena, Log};
+use super::arena::{Arena, Log, Pocket};
 use super::assemble;
 use super::commands::{self, Submit, leading_id};
 use super::dump::{self, Binding, Blob, Dump, Fault, Program, Trigger};
@@ -11,7 +11,7 @@ use super::recording::{FreeSlots, Mark, Marking, Marks, Recording, SLOT_COUNT};
 use crate::codec::view::{self, decode};
 use crate::codec::{self, Id};
 use crate::format::annotation::{Annotation, StackId};
-use crate::schema::{Command, HandleType, Lifecycle, Op, Type, vk};
+use crate::schema::{Command, Lifecycle, Op, Type, vk};
 use crate::settings::{CrashTier, Settings};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -45,7 +45,6 @@ struct Device {
     faults: VecDeque<Log>,
 }
 
-#[derive(Default)]
 struct Books {
     objects: Objects,
     queues: Queues,
@@ -80,7 +79,10 @@ impl Journal {
         };
         record::write_note(&program, &Note::Program(about));
         let keeps_descriptors = settings.crash_dump == CrashTier::High;
-        Some(Self { arena, folder, keeps_descriptors, program, books: Box::default() })
+        let (objects, (queues, devices, stacks)) =
+            (Objects::new(Pocket::new(&arena)), Default::default());
+        let books = Box::new(Mutex::new(Books { objects, queues, devices, stacks }));
+        Some(Self { arena, folder, keeps_descriptors, program, books })
     }
 
     /// The process is ending in good order, so there is nothing for `run` to finish.
@@ -142,6 +144,7 @@ impl Journal {
     }
 
     pub fn blobs(&self, device: u32) -> Vec<Blob> {
+        let _books = self.books.lock();
         let logs = self.arena.copy().into_iter().filter(|log| log.device == device);
         let blob = |note| if let Note::Blob(blob) = note { Some(blob) } else { None };
         logs.filter_map(|log| blob(log.note()?)).collect()
@@ -203,6 +206,7 @@ impl Journal {
 
     /// Takes in a call that is numbered before the driver, other than a submit. A mark must reach
     /// the driver before the call does.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn before(&self, entry: Entry) -> Option<Mark> {
         let (op, payload) = (entry.command.op, entry.payload);
         let (first, second) = (leading_id(payload, 0), leading_id(payload, 1));
@@ -224,31 +228,17 @@ impl Journal {
             Op::UpdateDescriptorSets | Op::UpdateDescriptorSetWithTemplate
                 if self.keeps_descriptors =>
             {
-                let (log, mut books) = (Arc::new(self.keep(entry)?), self.books.lock());
-                let handles = commands::handles(entry.command, payload).into_iter();
-                for (_, set) in handles.filter(|it| matches!(it.0.name, "dstSet" | "descriptorSet"))
-                {
-                    books.objects.update_set(set, &log);
-                }
+                self.books.lock().objects.update_sets(&entry)
             }
             Op::FreeDescriptorSets | Op::DestroyBufferView if !self.keeps_descriptors => {}
-            _ => self.destroy(entry)?,
+            _ => {
+                let Lifecycle::Destroys(position) = entry.command.lifecycle else { return None };
+                if let Type::Handle(ty) = entry.command.parameters[usize::from(position)].ty {
+                    self.books.lock().objects.destroy(&entry, ty);
+                }
+            }
         }
         None
-    }
-
-    fn destroy(&self, entry: Entry) -> Option<()> {
-        let Lifecycle::Destroys(position) = entry.command.lifecycle else { return None };
-        let Type::Handle(ty) = entry.command.parameters[usize::from(position)].ty else {
-            return None;
-        };
-        let log = self.keep(entry).map(Arc::new);
-        let objects = &mut self.books.lock().objects;
-        for id in commands::handles_of(entry.command, entry.payload, ty) {
-            log.iter().for_each(|log| objects.attach(id, entry.command.op, log));
-            objects.end(id);
-        }
-        Some(())
     }
 
     fn begin(&self, entry: Entry) -> Option<()> {
@@ -262,13 +252,14 @@ impl Journal {
         let marking = device.marking.filter(|_| object.traits.takes_marks);
         let marks = marking.and_then(|it| Marks::new(it, &device.free_slots, continues_pass));
         log.word().store(marks.as_ref().map_or(0, |marks| u64::from(marks.slot) + 1), Relaxed);
-        let (is_open, aftermath, _family) = (true.into(), Mutex::default(), object.family.clone());
-        object.recording = Some(Arc::new(Recording { log, is_open, marks, aftermath, _family }));
+        let (is_open, aftermath) = (true.into(), Mutex::default());
+        object.recording = Some(Arc::new(Recording { log, is_open, marks, aftermath }));
         Some(())
     }
 
     /// Takes in a call that is numbered after the driver, and did not fail. `handle` is the value
     /// of the resource that it made, if it made one.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn after(&self, entry: Entry, result: u64, handle: u64) -> codec::Result<()> {
         match entry.command.op {
             Op::WaitForFences
@@ -290,7 +281,7 @@ impl Journal {
             | Op::GetBufferDeviceAddress
             | Op::GetAccelerationStructureDeviceAddressKHR
             | Op::ImportSemaphoreFdKHR
-            | Op::ImportSemaphoreWin32HandleKHR => _ = self.attach(entry),
+            | Op::ImportSemaphoreWin32HandleKHR => self.books.lock().objects.attach(&entry),
             Op::AllocateDescriptorSets | Op::CreateBufferView if !self.keeps_descriptors => {}
             Op::CreatePipelineCache => {}
             Op::GetDeviceQueue | Op::GetDeviceQueue2 | Op::GetSwapchainImagesKHR => {
@@ -326,32 +317,8 @@ impl Journal {
             }
             _ => {}
         }
-        objects.create(entry.device, (entry.command, entry.payload), traits, || {
-            self.keep(entry).inspect(|log| log.word().store(word, Relaxed))
-        });
+        objects.create(&entry, traits, word);
         Ok(())
-    }
-
-    /// Keeps a call with each object that it is about. Memory is what the object before it lies in.
-    fn attach(&self, entry: Entry) -> Option<()> {
-        let (op, handles) = (entry.command.op, commands::handles(entry.command, entry.payload));
-        let (objects, mut subject) = (&self.books.lock().objects, handles.get(1)?.1);
-        // Some programs ask for an address before every draw.
-        if entry.command.result == Some(Type::U64) && objects.has_call(subject, op) {
-            return None;
-        }
-        let log = Arc::new(self.keep(entry)?);
-        for (field, id) in &handles[1..] {
-            match field.ty {
-                Type::Handle(HandleType::DEVICE_MEMORY) => objects.bind(subject, *id),
-                Type::Handle(HandleType::SWAPCHAIN_KHR) => {}
-                _ => {
-                    subject = *id;
-                    objects.attach(subject, op, &log);
-                }
-            }
-        }
-        Some(())
     }
 
     fn see_progress(&self, Entry { command, payload, device, .. }: Entry) -> codec::Result<()> {

@@ -15,6 +15,7 @@
 
 mod arena;
 mod assemble;
+mod calls;
 pub mod commands;
 pub mod dump;
 mod journal;

@@ -1,18 +1,13 @@
-//! Which calls on objects are still worth keeping.
-//!
-//! A [`Family`] is one creating call with the later calls on what it made. It lives while one of its
-//! objects does, while it is among the latest destroyed, or while another family depends on it: a
-//! pipeline outlives its shader modules, and a buffer may outlive its memory.
+//! The living objects, and which dead ones are still remembered.
 
-use super::arena::Log;
-use super::commands;
+use super::arena::{Log, Pocket};
+use super::calls::{Call, Calls};
 use super::dump::Binding;
+use super::journal::Entry;
 use super::recording::Recording;
-use crate::codec::Id;
-use crate::schema::{Command, HandleType, Op, Type};
-use parking_lot::Mutex;
+use crate::codec::{Id, walk};
+use crate::schema::{Field, HandleType as Ty, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,27 +17,14 @@ const REMEMBERED: [usize; 2] = [4096, 1024];
 /// How many of a descriptor set's latest updates are kept.
 const UPDATES: usize = 256;
 
-pub(super) struct Family {
-    pub created: Log,
-    later: Mutex<Later>,
-}
-
-#[derive(Default)]
-struct Later {
-    /// The latest call of each command on each object. One call may serve several families.
-    calls: SmallVec<[(Id, Op, Arc<Log>); 3]>,
-    parents: SmallVec<[Arc<Family>; 2]>,
-}
-
 pub(super) struct Object {
-    pub family: Arc<Family>,
-    ty: HandleType,
+    created: Call,
+    ty: Ty,
     device: u32,
     /// A pool or a swapchain, which takes it along.
     owner: Id,
     pub traits: Traits,
     pub recording: Option<Arc<Recording>>,
-    updates: VecDeque<Arc<Log>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -53,23 +35,37 @@ pub(super) struct Traits {
     pub is_timeline: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Objects {
+    calls: Calls,
     live: FxHashMap<Id, Object>,
     children: FxHashMap<Id, FxHashSet<Id>>,
-    ended: [VecDeque<Arc<Family>>; 2],
+    updates: FxHashMap<Id, VecDeque<Call>>,
+    ended: [VecDeque<Call>; 2],
     bound: FxHashMap<(u64, u64, u64), Log>,
     unbound: VecDeque<(Option<Log>, Log)>,
 }
 
-fn remember<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
-    if queue.len() >= limit {
-        queue.pop_front();
-    }
+/// A handle of a call, with the field that holds it.
+type Named = (&'static Field, Id);
+
+/// Returns the item that had to make room.
+#[inline]
+fn remember<T>(queue: &mut VecDeque<T>, item: T, limit: usize) -> Option<T> {
+    let oldest = if queue.len() >= limit { queue.pop_front() } else { None };
     queue.push_back(item);
+    oldest
+}
+
+fn is_owner(ty: Ty) -> bool {
+    matches!(ty, Ty::COMMAND_POOL | Ty::DESCRIPTOR_POOL | Ty::SWAPCHAIN_KHR)
 }
 
 impl Objects {
+    pub fn new(pocket: Pocket) -> Self {
+        let (live, children, updates, ended, bound, unbound) = Default::default();
+        Self { calls: Calls::new(pocket), live, children, updates, ended, bound, unbound }
+    }
+
     pub fn get(&self, id: Id) -> Option<&Object> {
         self.live.get(&id)
     }
@@ -78,107 +74,150 @@ impl Objects {
         self.live.get_mut(&id)
     }
 
-    /// Enters what a call returned, unless it is known already.
-    pub fn create(
+    /// Keeps a call for as long as `visit`, which gets each of its handles, has something hold it.
+    #[inline]
+    fn with_call(
         &mut self,
-        device: u32,
-        (command, payload): (&'static Command, &[u8]),
-        traits: Traits,
-        keep: impl FnOnce() -> Option<Log>,
+        entry: &Entry,
+        word: u64,
+        mut visit: impl FnMut(&mut Self, Call, Named),
     ) {
-        let typed = commands::handles(command, payload).into_iter().filter_map(|(field, id)| {
-            let Type::Handle(ty) = field.ty else { return None };
-            Some((field, ty, id))
+        let Some(call) = self.calls.keep(entry, word) else { return };
+        // We encoded the payload ourselves.
+        let _ = walk::handles(entry.command, entry.payload, |field, id| match field.ty {
+            // No dump outlives its device, so nothing needs to hold that.
+            Type::Handle(Ty::DEVICE) if field.name == "device" => {}
+            _ => visit(self, call, (field, id)),
         });
-        let (mut made, mut later, mut owner) =
-            (SmallVec::<[_; 2]>::new(), Later::default(), Id::NULL);
-        for (field, ty, id) in typed {
-            match (field.output, self.live.get(&id)) {
-                (true, None) => made.push((ty, id)),
+        self.calls.release(call);
+    }
+
+    /// Enters what a call returned, unless it is known already.
+    pub fn create(&mut self, entry: &Entry, mut traits: Traits, word: u64) {
+        let mut owner = Id::NULL;
+        self.with_call(entry, word, |objects, call, (field, id)| {
+            let Type::Handle(ty) = field.ty else { return };
+            match (field.output, objects.live.get(&id)) {
+                (true, None) => {
+                    let (created, device) = (objects.calls.retain(call), entry.device);
+                    objects
+                        .live
+                        .insert(id, Object { created, ty, device, owner, traits, recording: None });
+                    if !owner.is_null() {
+                        objects.children.entry(owner).or_default().insert(id);
+                    }
+                }
                 // These two would chain every object to all of its forerunners.
                 (false, Some(_)) if matches!(field.name, "oldSwapchain" | "basePipelineHandle") => {
                 }
                 (false, Some(parent)) => {
-                    use HandleType as Ty;
-                    if matches!(ty, Ty::COMMAND_POOL | Ty::DESCRIPTOR_POOL | Ty::SWAPCHAIN_KHR) {
+                    if is_owner(ty) {
                         owner = id;
+                        traits.takes_marks |= parent.traits.takes_marks;
                     }
-                    later.parents.push(parent.family.clone());
+                    objects.calls.depend(call, parent.created);
                 }
                 _ => {}
             }
+        });
+    }
+
+    /// Keeps a call with each object that it is about. Memory is what the object before it lies in.
+    pub fn attach(&mut self, entry: &Entry) {
+        let (op, mut subject) = (entry.command.op, None);
+        // Some programs ask for an address before every draw.
+        let keeps_first = entry.command.result == Some(Type::U64);
+        self.with_call(entry, 0, |Self { calls, live, .. }, call, (field, id)| {
+            let created = live.get(&id).map(|object| object.created);
+            match (field.ty, created, subject) {
+                (Type::Handle(Ty::DEVICE_MEMORY), Some(memory), Some(resource)) => {
+                    calls.depend(resource, memory)
+                }
+                (Type::Handle(Ty::DEVICE_MEMORY | Ty::SWAPCHAIN_KHR), ..) => {}
+                (_, Some(created), _) if keeps_first && calls.has_attached(created, id, op) => {}
+                _ => {
+                    subject = created;
+                    created.inspect(|created| calls.attach(*created, id, op, call));
+                }
+            }
+        });
+    }
+
+    /// Keeps an update with each descriptor set that it writes.
+    pub fn update_sets(&mut self, entry: &Entry) {
+        self.with_call(entry, 0, |Self { calls, live, updates, .. }, call, (field, set)| {
+            if matches!(field.name, "dstSet" | "descriptorSet") && live.contains_key(&set) {
+                let updates = updates.entry(set).or_default();
+                if updates.back() != Some(&call) {
+                    remember(updates, calls.retain(call), UPDATES).inspect(|it| calls.release(*it));
+                }
+            }
+        });
+    }
+
+    /// Ends the objects of type `ty` that a call names.
+    pub fn destroy(&mut self, entry: &Entry, ty: Ty) {
+        let call = self.calls.keep(entry, 0);
+        let _ = walk::handles(entry.command, entry.payload, |field, id| {
+            if field.ty == Type::Handle(ty)
+                && let Some(object) = self.remove(id)
+            {
+                call.inspect(|call| self.calls.attach(object.created, id, entry.command.op, *call));
+                if is_owner(ty) {
+                    self.end_children(id);
+                }
+                if !object.owner.is_null() {
+                    self.children.get_mut(&object.owner).map(|siblings| siblings.remove(&id));
+                }
+                self.mourn(&object);
+            }
+        });
+        call.inspect(|call| self.calls.release(*call));
+    }
+
+    /// Moves an ended object's hold on its calls to the line of those remembered.
+    #[inline]
+    fn mourn(&mut self, object: &Object) {
+        let has_addresses = matches!(
+            object.ty,
+            Ty::BUFFER | Ty::IMAGE | Ty::DEVICE_MEMORY | Ty::ACCELERATION_STRUCTURE_KHR
+        );
+        let line = usize::from(!has_addresses);
+        let ended = &mut self.ended[line];
+        if let Some(oldest) = remember(ended, object.created, REMEMBERED[line]) {
+            self.calls.expect_release([ended[3], ended[2], ended[1]]);
+            self.calls.release(oldest);
         }
-        let Some(created) = (!made.is_empty()).then(keep).flatten() else { return };
-        let family = Arc::new(Family { created, later: Mutex::new(later) });
-        let inherited = self.live.get(&owner).is_some_and(|pool| pool.traits.takes_marks);
-        let traits = Traits { takes_marks: traits.takes_marks || inherited, ..traits };
-        for (ty, id) in made {
-            let (family, recording, updates) = (family.clone(), None, VecDeque::new());
-            self.live.insert(id, Object { family, ty, device, owner, traits, recording, updates });
-            if !owner.is_null() {
-                self.children.entry(owner).or_default().insert(id);
+    }
+
+    pub fn end_children(&mut self, owner: Id) {
+        for id in self.children.remove(&owner).into_iter().flatten() {
+            match self.remove(id) {
+                // A submit may still name it.
+                Some(object) if object.ty == Ty::COMMAND_BUFFER => self.mourn(&object),
+                Some(object) => self.calls.release(object.created),
+                None => {}
             }
         }
     }
 
-    pub fn has_call(&self, id: Id, op: Op) -> bool {
-        let has =
-            |it: &Object| it.family.later.lock().calls.iter().any(|it| (it.0, it.1) == (id, op));
-        self.live.get(&id).is_some_and(has)
-    }
-
-    /// Keeps a call on an object in place of the last one of its command.
-    pub fn attach(&self, id: Id, op: Op, log: &Arc<Log>) {
-        let Some(object) = self.live.get(&id) else { return };
-        let calls = &mut object.family.later.lock().calls;
-        match calls.iter_mut().find(|call| (call.0, call.1) == (id, op)) {
-            Some(call) => call.2 = log.clone(),
-            None => calls.push((id, op, log.clone())),
-        }
-    }
-
-    /// Keeps the story of `memory` for as long as that of the resource.
-    pub fn bind(&self, resource: Id, memory: Id) {
-        let memory = self.live.get(&memory).filter(|it| it.ty == HandleType::DEVICE_MEMORY);
-        if let Some((resource, memory)) = self.live.get(&resource).zip(memory) {
-            resource.family.later.lock().parents.push(memory.family.clone());
-        }
-    }
-
-    pub fn update_set(&mut self, set: Id, log: &Arc<Log>) {
-        let updates = self.live.get_mut(&set).map(|set| &mut set.updates);
-        if let Some(updates) =
-            updates.filter(|it| !it.back().is_some_and(|it| Arc::ptr_eq(it, log)))
-        {
-            remember(updates, log.clone(), UPDATES);
-        }
-    }
-
-    pub fn end(&mut self, id: Id) {
-        self.end_children(id);
-        let Some(object) = self.remove(id) else { return };
-        self.children.get_mut(&object.owner).map(|siblings| siblings.remove(&id));
-        use HandleType as Ty;
-        let queue = match object.ty {
-            Ty::BUFFER | Ty::IMAGE | Ty::DEVICE_MEMORY | Ty::ACCELERATION_STRUCTURE_KHR => 0,
-            _ => 1,
-        };
-        remember(&mut self.ended[queue], object.family, REMEMBERED[queue]);
-    }
-
-    pub fn end_children(&mut self, owner: Id) {
-        self.children.remove(&owner).into_iter().flatten().for_each(|id| drop(self.remove(id)));
-    }
-
+    /// The object still holds the call that created it.
+    #[inline]
     fn remove(&mut self, id: Id) -> Option<Object> {
         let object = self.live.remove(&id)?;
         object.recording.iter().for_each(|recording| recording.is_open.store(false, Relaxed));
+        if object.ty == Ty::DESCRIPTOR_SET {
+            self.updates.remove(&id).into_iter().flatten().for_each(|it| self.calls.release(it));
+        }
         Some(object)
     }
 
     pub fn end_device(&mut self, device: u32) {
-        self.live.retain(|_, object| object.device != device);
-        self.children.retain(|owner, _| self.live.contains_key(owner));
+        let own = self.live.iter().filter(|it| it.1.device == device).map(|it| *it.0);
+        for id in own.collect::<Vec<_>>() {
+            self.children.remove(&id);
+            self.remove(id).inspect(|object| self.calls.release(object.created));
+        }
     }
 
     /// Takes in the driver's report that addresses were given to an object or taken from it.
@@ -186,7 +225,9 @@ impl Objects {
         let key = (binding.handle, binding.address, binding.size);
         match binding.is_bound {
             true => drop(self.bound.insert(key, log)),
-            false => remember(&mut self.unbound, (self.bound.remove(&key), log), REMEMBERED[0]),
+            false => {
+                drop(remember(&mut self.unbound, (self.bound.remove(&key), log), REMEMBERED[0]))
+            }
         }
     }
 
@@ -197,9 +238,10 @@ impl Objects {
     /// Sets what is known of a timeline semaphore's or an event's value.
     pub fn set_value(&self, id: Id, value: u64) {
         let Some(object) = self.live.get(&id) else { return };
+        let Some(word) = self.calls.word(object.created) else { return };
         match object.ty {
-            HandleType::EVENT => object.family.created.word().store(value, Relaxed),
-            _ => _ = object.family.created.word().fetch_max(value, Relaxed),
+            Ty::EVENT => word.store(value, Relaxed),
+            _ => _ = word.fetch_max(value, Relaxed),
         }
     }
 }

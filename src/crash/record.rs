@@ -46,22 +46,31 @@ pub enum Record<'a> {
 }
 
 #[inline(always)]
-fn write(log: &Log, kind: u32, stack: StackId, bytes: &[u8]) {
-    let header = [kind, stack.0, bytes.len() as u32].map(u32::to_le_bytes);
-    log.append(header.as_flattened(), bytes);
+fn header(kind: u32, stack: StackId, bytes: &[u8]) -> [u8; 12] {
+    let words = [kind, stack.0, bytes.len() as u32].map(u32::to_le_bytes);
+    std::array::from_fn(|at| words[at / 4][at % 4])
+}
+
+fn write(log: &Log, kind: u32, bytes: &[u8]) {
+    log.append(&header(kind, StackId::default(), bytes), bytes);
+}
+
+#[inline(always)]
+pub(super) fn call_header(command: &Command, payload: &[u8], stack: StackId) -> [u8; 12] {
+    header(command.wire_id, stack, payload)
 }
 
 #[inline(always)]
 pub(super) fn write_call(log: &Log, command: &Command, payload: &[u8], stack: StackId) {
-    write(log, command.wire_id, stack, payload);
+    log.append(&call_header(command, payload, stack), payload);
 }
 
 pub(super) fn write_mark(log: &Log) {
-    write(log, MARK, StackId::default(), &[]);
+    write(log, MARK, &[]);
 }
 
 pub(super) fn write_note(log: &Log, note: &Note) {
-    write(log, NOTE, StackId::default(), &serde_json::to_vec(note).unwrap_or_default());
+    write(log, NOTE, &serde_json::to_vec(note).unwrap_or_default());
 }
 
 impl Copied {

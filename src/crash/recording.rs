@@ -8,7 +8,6 @@
 use super::arena::Log;
 use super::commands::{self, ROLES, Role};
 use super::journal::Journal;
-use super::objects::Family;
 use super::record;
 use crate::codec::Id;
 use crate::codec::view::{self, decode};
@@ -114,6 +113,11 @@ impl Marks {
         Some(Self { slot, marking, placement, free: free.clone() })
     }
 
+    #[inline(never)]
+    fn before(&self, log: &Log, command: &Command, role: Role, payload: &[u8]) -> Option<Mark> {
+        self.place(log, |it| it.admit(self.marking, command.op, role, payload))
+    }
+
     fn place(&self, log: &Log, is_due: impl FnOnce(&mut Placement) -> bool) -> Option<Mark> {
         let placement = &mut *self.placement.lock();
         is_due(placement).then(|| {
@@ -148,8 +152,6 @@ pub(super) struct Recording {
     pub is_open: AtomicBool,
     pub marks: Option<Marks>,
     pub aftermath: Mutex<Aftermath>,
-    /// Keeps the command buffer's name.
-    pub _family: Arc<Family>,
 }
 
 impl Recording {
@@ -233,9 +235,10 @@ impl Trail {
             }
             _ => self.switch_to(journal, id)?,
         };
-        let mark = recording.marks.as_ref().and_then(|marks| {
-            marks.place(&recording.log, |it| it.admit(marks.marking, command.op, role, payload))
-        });
+        let mark = recording
+            .marks
+            .as_ref()
+            .and_then(|it| it.before(&recording.log, command, role, payload));
         record::write_call(&recording.log, command, payload, stack);
         if !matches!(role, Role::State | Role::Action) {
             recording.note_aftermath(journal, command, payload);

@@ -16,6 +16,13 @@ pub struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
+    /// The same call, whose command is the one at `N`, for the compiler to specialise on.
+    #[inline(always)]
+    pub fn known<const N: usize>(self) -> Self {
+        Self { command: self.command.known::<N>(), ..self }
+    }
+
+    #[inline(always)]
     pub fn op(self) -> Op {
         self.command.op
     }
@@ -39,6 +46,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Whether the bits that the driver returned are an error code.
+    #[inline(always)]
     pub fn failed(self, result: u64) -> bool {
         self.command.returns_vk_result() && (result as i32) < 0
     }

@@ -32,7 +32,7 @@ pub fn is_end_label(command: &Command, payload: &[u8]) -> bool {
 
 impl FrameEnds {
     /// Takes in a numbered call, and says how many frames it ends.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count(
         &mut self,
         command: &Command,

@@ -79,7 +79,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, ty: HandleType, raw: u64) -> Key {
         let scope = match ty {
             _ if ty.get().dispatchable => 0,
@@ -120,7 +120,7 @@ impl<'a> Lookup<'a> {
 }
 
 impl Objects for Lookup<'_> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn id(&self, ty: HandleType, raw: u64) -> Id {
         if ty == HandleType::COMMAND_BUFFER && raw == self.first && !self.command_buffer.is_null() {
             return self.command_buffer;
@@ -132,6 +132,7 @@ impl Objects for Lookup<'_> {
         self.subject.get().map_or(Id::NULL, |found| found.id)
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn returned_id(&self, ty: HandleType, raw: u64) -> Id {
         let Some(Birth { is_new, owner, note }) = self.birth else { return self.find(ty, raw) };
         let (handles, key) = (&self.session.handles, self.key(ty, raw));

@@ -42,6 +42,6 @@ const DESCRIPTION: &str =
 #[allow(non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod entry_points {
     use super::intercept::{intercept, intercept_recorded};
-    use crate::schema::{COMMANDS, Command};
+    use crate::schema::{ANY, COMMANDS, Command};
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
 }

@@ -93,7 +93,7 @@ impl Pen {
     }
 
     #[inline(always)]
-    pub fn audit_enter(
+    pub fn audit_enter<const N: usize>(
         &mut self,
         session: &Session,
         command: &'static Command,
@@ -101,7 +101,7 @@ impl Pen {
         stack: StackId,
     ) {
         let call = self.next_call(session, command, payload, stack);
-        self.audit(session, |auditor, context| auditor.enter(context, &call));
+        self.audit(session, |auditor, context| auditor.enter_known::<N>(context, &call));
     }
 
     /// Comes before each call is written.
@@ -134,15 +134,18 @@ impl Pen {
         std::mem::take(&mut self.context.effects.signals_outside)
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn enter_driver(&mut self, command: &Command, payload: &[u8]) {
         let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
         self.producer.iter_mut().for_each(|producer| producer.enter_driver(&header, payload));
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn leave_driver(&mut self) {
         self.producer.iter_mut().for_each(Producer::leave_driver);
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn write_call(
         &mut self,
         order: &mut Order,
@@ -186,9 +189,7 @@ impl Pen {
         let mut payload = Vec::new();
         let mut encoder = Encoder::new(&mut payload, &IdsAsHandles);
         // SAFETY: the caller's promise.
-        unsafe {
-            encoder.parameters(command.parameters, slots.as_ptr(), 0..slots.len(), Outputs::Filled)
-        };
+        unsafe { encoder.call(command, slots.as_ptr(), Outputs::Filled) };
         encoder.result(command.result, 0);
         self.annotate(session, order, &Annotation::Added { thread: self.thread });
         let call = self.next_call(session, command, &payload, StackId::default());
@@ -252,14 +253,24 @@ impl<'a> Ordered<'a> {
         Self { session, pen, route, sequence: session.sequence.lock() }
     }
 
-    pub fn audit_enter(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
-        self.pen.audit_enter(self.session, command, payload, stack);
+    pub fn audit_enter<const N: usize>(
+        &mut self,
+        command: &'static Command,
+        payload: &[u8],
+        stack: StackId,
+    ) {
+        self.pen.audit_enter::<N>(self.session, command, payload, stack);
         self.start_work();
     }
 
-    pub fn audit_leave(&mut self, command: &'static Command, payload: &[u8], stack: StackId) {
+    pub fn audit_leave<const N: usize>(
+        &mut self,
+        command: &'static Command,
+        payload: &[u8],
+        stack: StackId,
+    ) {
         let call = self.pen.next_call(self.session, command, payload, stack);
-        self.pen.audit(self.session, |auditor, context| auditor.leave(context, &call));
+        self.pen.audit(self.session, |auditor, context| auditor.leave_known::<N>(context, &call));
         self.start_work();
     }
 
@@ -271,6 +282,7 @@ impl<'a> Ordered<'a> {
         self.show_results(false);
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write(&mut self, kind: Kind, command: &'static Command, payload: &[u8], stack: StackId) {
         self.pen.write_call(&mut self.sequence.order, kind, command, payload, stack);
         let ended = self.sequence.frame_ends.count(command, payload, &self.session.handles);
@@ -328,24 +340,34 @@ impl<'a> Ordered<'a> {
         work(memory, sink)
     }
 
+    #[inline]
     fn start_work(&mut self) {
-        if !self.pen.context.effects.started.is_empty() {
-            let mut started = std::mem::take(&mut self.pen.context.effects.started);
-            self.memory(|memory, sink| memory.start(started.drain(..), sink));
-            self.pen.context.effects.started = started;
-        } else if !self.session.is_auditing() {
-            self.memory(|_, _| {});
+        if !self.pen.context.effects.started.is_empty() || !self.session.is_auditing() {
+            self.start_listed_work();
         }
     }
 
+    #[inline(never)]
+    fn start_listed_work(&mut self) {
+        let mut started = std::mem::take(&mut self.pen.context.effects.started);
+        self.memory(|memory, sink| memory.start(started.drain(..), sink));
+        self.pen.context.effects.started = started;
+    }
+
     /// Lets the host see the results of finished work; with `revealed`, of whatever may have finished.
+    #[inline]
     pub fn show_results(&mut self, revealed: bool) {
         if revealed || self.saw_work_finish() {
-            let mut finished = std::mem::take(&mut self.pen.context.effects.finished);
-            self.memory(|memory, sink| memory.refresh(&finished, sink));
-            finished.clear();
-            self.pen.context.effects.finished = finished;
+            self.refresh();
         }
+    }
+
+    #[inline(never)]
+    fn refresh(&mut self) {
+        let mut finished = std::mem::take(&mut self.pen.context.effects.finished);
+        self.memory(|memory, sink| memory.refresh(&finished, sink));
+        finished.clear();
+        self.pen.context.effects.finished = finished;
     }
 }
 

@@ -7,12 +7,12 @@ use super::route::Route;
 use super::session::Session;
 use super::{frames, hooks};
 use crate::capture::Kind;
-use crate::capture::stack::{self, Registers, Unwinder};
+use crate::capture::stack::{self, Registers, Stack, Unwinder};
 use crate::codec::encode::{Encoder, Outputs};
 use crate::crash::Trail;
 use crate::finding::Finding;
 use crate::format::annotation::StackId;
-use crate::schema::{Lifecycle, Op, Timing, Type};
+use crate::schema::{ANY, Lifecycle, Op, Timing, Type};
 use std::sync::Arc;
 
 /// A payload buffer that grew past this is given back, so that one huge call costs nothing later.
@@ -84,18 +84,23 @@ impl Recorder {
 
     /// Records a `vkCmd*` call, and says whether it led to a finding.
     #[inline(always)]
-    pub unsafe fn record_command(&mut self, call: Invocation, here: Registers) -> bool {
+    pub unsafe fn record_command<const N: usize>(
+        &mut self,
+        call: Invocation,
+        here: Registers,
+    ) -> bool {
         let Self { session, pen, unwinder, payload, trail, .. } = self;
         session.while_recording(|| {
+            let call = call.known::<N>();
             let stack = stack_id(session, pen, unwinder, call, here);
             let mut lookup = Lookup::new(session, call.route, call.slots[0]);
             let changes_thread = lookup.take_command_buffer(pen.thread);
             payload.clear();
-            let all = 0..call.slots.len();
+            let all = 0..call.command.parameters.len();
             // SAFETY: the module's contract.
             unsafe {
-                Encoder::new(payload, &lookup).parameters(
-                    call.command.parameters,
+                Encoder::new(payload, &lookup).parameters::<N>(
+                    call.command,
                     call.slots.as_ptr(),
                     all,
                     Outputs::Filled,
@@ -113,11 +118,9 @@ impl Recorder {
                 || call.op() == Op::CmdExecuteCommands
                 || frames::is_end_label(call.command, payload)
             {
-                let mut ordered = Ordered::lock(session, pen, call.route);
-                ordered.audit_enter(call.command, payload, stack);
-                ordered.write(Kind::Call, call.command, payload, stack);
+                record_in_order(session, pen, call, payload, stack);
             } else {
-                pen.audit_enter(session, call.command, payload, stack);
+                pen.audit_enter::<N>(session, call.command, payload, stack);
                 pen.follow(call.command, payload, stack);
             }
         });
@@ -125,10 +128,12 @@ impl Recorder {
     }
 
     /// Everything that must happen before any other call goes to the driver.
-    pub unsafe fn enter(&mut self, call: Invocation, here: Registers) -> Entered {
+    #[inline(always)]
+    pub unsafe fn enter<const N: usize>(&mut self, call: Invocation, here: Registers) -> Entered {
         let Self { session, pen, unwinder, spare, .. } = self;
         let mut lookup = Lookup::new(session, call.route, call.slots[0]);
         let inputs = session.while_recording(|| {
+            let call = call.known::<N>();
             if let Lifecycle::Destroys(position) = call.command.lifecycle
                 && let Type::Handle(ty) = call.command.parameters[usize::from(position)].ty
             {
@@ -137,13 +142,14 @@ impl Recorder {
             let stack = stack_id(session, pen, unwinder, call, here);
             let mut inputs = spare.take().unwrap_or_default();
             // SAFETY: the module's contract.
-            unsafe { encode_inputs(call, &lookup, &mut inputs, stack) };
+            unsafe { encode_inputs::<N>(call, &lookup, &mut inputs, stack) };
             note_unrecorded(pen, &lookup);
             inputs
         });
         let may_hold = lookup.subject.get().is_some_and(|found| found.note & Note::MAY_HOLD != 0);
-        let is_numbered_now = call.command.timing == Timing::Before;
         session.insist(|records| {
+            let call = call.known::<N>();
+            let is_numbered_now = call.command.timing == Timing::Before;
             let inputs = inputs.as_deref().filter(|_| records);
             if is_numbered_now || hooks::acts_before(call.op()) {
                 let mut ordered = Ordered::lock(session, pen, call.route);
@@ -151,7 +157,7 @@ impl Recorder {
                 unsafe { hooks::before(call, &lookup, &mut ordered) };
                 if let Some(Inputs { payload, stack, .. }) = inputs.filter(|_| is_numbered_now) {
                     // The audit comes first: the fills that it leads to must precede the call.
-                    ordered.audit_enter(call.command, payload, *stack);
+                    ordered.audit_enter::<N>(call.command, payload, *stack);
                     let kind =
                         if call.command.result.is_some() { Kind::OpenCall } else { Kind::Call };
                     ordered.write(kind, call.command, payload, *stack);
@@ -163,7 +169,7 @@ impl Recorder {
                     // SAFETY: the module's contract.
                     unsafe { hooks::crash::entered(call, payload, *stack) };
                 } else {
-                    pen.audit_enter(session, call.command, payload, *stack);
+                    pen.audit_enter::<N>(session, call.command, payload, *stack);
                 }
                 pen.enter_driver(call.command, payload);
             }
@@ -172,7 +178,8 @@ impl Recorder {
     }
 
     /// Everything that must happen before the call returns. Says whether it led to a finding.
-    pub unsafe fn leave(
+    #[inline(always)]
+    pub unsafe fn leave<const N: usize>(
         &mut self,
         call: Invocation,
         Entered { mut inputs, .. }: Entered,
@@ -181,11 +188,16 @@ impl Recorder {
         let Self { session, pen, .. } = self;
         let mut lookup = Lookup::new(session, call.route, call.slots[0]);
         session.insist(|records| {
+            let call = call.known::<N>();
             inputs.take_if(|_| !records);
             // SAFETY: the module's contract.
             unsafe {
                 if call.command.timing == Timing::Before {
-                    inputs.iter_mut().for_each(|inputs| amend(call, &lookup, pen, inputs, result));
+                    if let Some(inputs) =
+                        inputs.as_mut().filter(|it| result != 0 || it.settled.1 == 0)
+                    {
+                        amend(call, &lookup, pen, inputs, result);
+                    }
                     if pen.take_outside_signal()
                         && !call.failed(result)
                         && session.sequence.lock().memory.has_pending_results()
@@ -197,7 +209,7 @@ impl Recorder {
                 }
                 if let Some(inputs) = &mut inputs {
                     lookup.birth = Some(hooks::birth(call, &lookup));
-                    encode_outputs(call, &lookup, inputs, result);
+                    encode_outputs::<N>(call, &lookup, inputs, result);
                     hooks::crash::left(call, &inputs.payload, inputs.stack, result);
                 }
                 let completion = hooks::completion(call, result);
@@ -208,7 +220,7 @@ impl Recorder {
                     hooks::before_block(call, &lookup, reveals, &mut ordered);
                 }
                 if let Some(Inputs { payload, stack, .. }) = inputs.as_deref() {
-                    ordered.audit_leave(call.command, payload, *stack);
+                    ordered.audit_leave::<N>(call.command, payload, *stack);
                     ordered.write(Kind::Call, call.command, payload, *stack);
                 }
                 if !call.failed(result) {
@@ -223,6 +235,19 @@ impl Recorder {
     }
 }
 
+#[inline(never)]
+fn record_in_order(
+    session: &Session,
+    pen: &mut Pen,
+    call: Invocation,
+    payload: &[u8],
+    stack: StackId,
+) {
+    let mut ordered = Ordered::lock(session, pen, call.route);
+    ordered.audit_enter::<ANY>(call.command, payload, stack);
+    ordered.write(Kind::Call, call.command, payload, stack);
+}
+
 #[inline(always)]
 fn stack_id(
     session: &Session,
@@ -232,11 +257,19 @@ fn stack_id(
     here: Registers,
 ) -> StackId {
     let stack = unwinder.walk(here, call.command.position.into());
-    unwinder.id(stack).unwrap_or_else(|| {
-        let id = pen.define_stack(session, unwinder.frames(stack));
-        unwinder.set_id(stack, id);
-        id
-    })
+    unwinder.id(stack).unwrap_or_else(|| define_stack(session, pen, unwinder, stack))
+}
+
+#[cold]
+fn define_stack(
+    session: &Session,
+    pen: &mut Pen,
+    unwinder: &mut Unwinder,
+    stack: Stack,
+) -> StackId {
+    let id = pen.define_stack(session, unwinder.frames(stack));
+    unwinder.set_id(stack, id);
+    id
 }
 
 #[inline(always)]
@@ -248,35 +281,51 @@ fn note_unrecorded(pen: &mut Pen, lookup: &Lookup) {
 
 /// The call as it would be if it had succeeded without filling its outputs.
 #[inline(always)]
-unsafe fn encode_inputs(call: Invocation, lookup: &Lookup, inputs: &mut Inputs, stack: StackId) {
-    let (parameters, slots) = (call.command.parameters, call.slots.as_ptr());
-    let count = parameters.iter().take_while(|parameter| !parameter.output).count();
+unsafe fn encode_inputs<const N: usize>(
+    call: Invocation,
+    lookup: &Lookup,
+    inputs: &mut Inputs,
+    stack: StackId,
+) {
+    let (command, slots, count) = (call.command, call.slots.as_ptr(), call.command.inputs);
     inputs.payload.clear();
     let mut encoder = Encoder::new(&mut inputs.payload, lookup);
     // SAFETY: the module's contract.
     unsafe {
-        encoder.parameters(parameters, slots, 0..count, Outputs::Unfilled);
+        encoder.parameters::<N>(command, slots, 0..count, Outputs::Unfilled);
         inputs.settled =
             if encoder.met_inner_output() { (0, 0) } else { (count, encoder.written()) };
-        encoder.parameters(parameters, slots, count..parameters.len(), Outputs::Unfilled);
+        encoder.parameters::<N>(command, slots, count..command.parameters.len(), Outputs::Unfilled);
     }
     encoder.result(call.command.result, 0);
     inputs.stack = stack;
 }
 
-unsafe fn encode_outputs(call: Invocation, lookup: &Lookup, inputs: &mut Inputs, result: u64) {
-    let (parameters, (first, size)) = (call.command.parameters, inputs.settled);
+#[inline(always)]
+unsafe fn encode_outputs<const N: usize>(
+    call: Invocation,
+    lookup: &Lookup,
+    inputs: &mut Inputs,
+    result: u64,
+) {
+    let (command, (first, size)) = (call.command, inputs.settled);
     let outputs = if call.failed(result) { Outputs::Unfilled } else { Outputs::Filled };
     inputs.payload.truncate(size);
     let mut encoder = Encoder::new(&mut inputs.payload, lookup);
     // SAFETY: the module's contract.
     unsafe {
-        encoder.parameters(parameters, call.slots.as_ptr(), first..parameters.len(), outputs)
+        encoder.parameters::<N>(
+            command,
+            call.slots.as_ptr(),
+            first..command.parameters.len(),
+            outputs,
+        )
     };
     encoder.result(call.command.result, result);
 }
 
 /// Corrects a call that was recorded before the driver answered, if it did not simply succeed.
+#[inline(never)]
 unsafe fn amend(
     call: Invocation,
     lookup: &Lookup,
@@ -285,11 +334,8 @@ unsafe fn amend(
     result: u64,
 ) {
     let (recorded_size, settled_size) = (inputs.payload.len(), inputs.settled.1);
-    if result == 0 && settled_size != 0 {
-        return;
-    }
     // SAFETY: the module's contract.
-    unsafe { encode_outputs(call, lookup, inputs, result) };
+    unsafe { encode_outputs::<ANY>(call, lookup, inputs, result) };
     if inputs.payload.len() == recorded_size {
         pen.amend(&inputs.payload[settled_size..]);
     }

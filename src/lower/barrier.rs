@@ -66,7 +66,7 @@ macro_rules! image_target {
     };
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
     macro_rules! first_spelling {
         ($sink:ident, $call:ident, $events:expr) => {{

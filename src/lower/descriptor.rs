@@ -262,7 +262,7 @@ macro_rules! push_template {
     };
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
     Some(match op {
         Op::CmdBindDescriptorSets => by!(|sink, call: CmdBindDescriptorSets| {

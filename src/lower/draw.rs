@@ -87,7 +87,7 @@ macro_rules! indirect {
     };
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
     Some(match op {
         Op::CmdDraw => by!(|sink, call: CmdDraw| {

@@ -147,19 +147,20 @@ macro_rules! by {
 }
 use by;
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn lowering<S: Sink>(command: &Command) -> Lowering<S> {
     let op = command.op;
-    draw::lowering(op)
-        .or_else(|| descriptor::lowering(op))
-        .or_else(|| barrier::lowering(op))
-        .or_else(|| transfer::lowering(op))
-        .or_else(|| pass::lowering(op))
-        .or_else(|| rays::lowering(op))
-        .unwrap_or_else(|| other(command))
+    // Closures would keep a constant `op` from folding all this.
+    macro_rules! ask {
+        ($($module:ident)*) => {$(if let Some(lowering) = $module::lowering(op) {
+            return lowering;
+        })*};
+    }
+    ask!(draw descriptor barrier transfer pass rays);
+    other(command)
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn other<S: Sink>(command: &Command) -> Lowering<S> {
     match command.op {
         Op::CmdPushConstants => Lowering::NamesLayout,

@@ -390,7 +390,7 @@ pub fn rendering_references(info: &view::RenderingInfo, mut found: impl FnMut(Id
     }
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
     Some(match op {
         Op::CmdBeginRenderPass => {

@@ -23,7 +23,7 @@ macro_rules! trace {
     };
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
     Some(match op {
         Op::CmdTraceRaysKHR => by!(|sink, call: CmdTraceRaysKHR| trace!(sink, call)),

@@ -139,7 +139,7 @@ macro_rules! blits {
     };
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
     Some(match op {
         Op::CmdCopyBuffer => by!(|sink, call: CmdCopyBuffer| buffer_copies!(sink, call)),

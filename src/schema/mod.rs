@@ -3,9 +3,12 @@
 //! One encoder and one decoder interpret these tables, so neither knows any command by name.
 
 mod format;
+mod known;
 mod shape;
 
 pub use format::{Format, Plane};
+pub use known::{ANY, Fields, Members, Parameters, each_field};
+pub(crate) use known::{known_command, known_struct};
 pub use shape::*;
 pub use tables::*;
 
@@ -78,6 +81,8 @@ pub struct Command {
     pub lifecycle: Lifecycle,
     /// A handle may appear after the first parameter.
     pub names_other_objects: bool,
+    /// How many parameters precede the first output.
+    pub inputs: usize,
     pub parameters: &'static [Field],
 }
 
@@ -113,10 +118,12 @@ impl Struct {
 
 impl Command {
     /// Whether it ends a frame, whatever its arguments. A submit may end one too.
+    #[inline]
     pub fn ends_frame(&self) -> bool {
         matches!(self.op, Op::QueuePresentKHR | Op::FrameBoundaryANDROID)
     }
 
+    #[inline]
     pub fn returns_vk_result(&self) -> bool {
         self.result == Some(Type::Enum(EnumId::RESULT))
     }

@@ -57,8 +57,13 @@ impl Descriptor {
 pub struct Descriptors {
     pub layout: Option<Arc<SetLayout>>,
     dense: SmallVec<[Option<Descriptor>; 1]>,
-    sparse: BTreeMap<u64, Descriptor>,
-    /// The positions in `sparse` through which a shader could write bytes that the host can see.
+    sparse: Option<Box<Sparse>>,
+}
+
+#[derive(Default)]
+struct Sparse {
+    all: BTreeMap<u64, Descriptor>,
+    /// The positions through which a shader could write bytes that the host can see.
     exposed: BTreeSet<u64>,
 }
 
@@ -75,8 +80,7 @@ impl Descriptors {
     pub fn reset(&mut self, layout: Option<Arc<SetLayout>>) {
         self.layout = layout;
         self.dense.clear();
-        self.sparse.clear();
-        self.exposed.clear();
+        self.sparse = None;
     }
 
     #[inline]
@@ -88,15 +92,16 @@ impl Descriptors {
     pub fn get(&self, position: u64) -> Option<&Descriptor> {
         match position < DENSE {
             true => self.dense.get(position as usize)?.as_ref(),
-            false => self.sparse.get(&position),
+            false => self.sparse.as_ref()?.all.get(&position),
         }
     }
 
     /// The descriptors among `positions` through which a shader could write what the host can see.
     pub fn exposed(&self, positions: &Span) -> impl Iterator<Item = &Descriptor> {
         let dense = range::common(positions, &(0..self.dense.len() as u64));
+        let among = positions.start..positions.end.max(positions.start);
         let sparse =
-            self.exposed.range(positions.start..positions.end.max(positions.start)).copied();
+            self.sparse.iter().flat_map(move |it| it.exposed.range(among.clone())).copied();
         let held = dense.chain(sparse).filter_map(|position| self.get(position));
         held.filter(|it| it.writable().is_some_and(|resource| resource.is_exposed.get()))
     }
@@ -125,7 +130,11 @@ impl Descriptors {
             self.positions(copy.src_binding, copy.src_array_element, copy.descriptor_count);
         let dense =
             range::common(&positions, &(0..DENSE)).filter_map(|at| Some((at, self.get(at)?)));
-        let sparse = self.sparse.range(positions.clone()).map(|(at, it)| (*at, it));
+        let sparse = self
+            .sparse
+            .iter()
+            .flat_map(|it| it.all.range(positions.clone()))
+            .map(|(at, it)| (*at, it));
         dense.chain(sparse).map(|(at, it)| (at - positions.start, it.clone())).collect()
     }
 
@@ -136,9 +145,11 @@ impl Descriptors {
         for position in range::common(&positions, &(0..self.dense.len() as u64)) {
             self.dense[position as usize] = None;
         }
-        while let Some((&position, _)) = self.sparse.range(positions.clone()).next() {
-            self.sparse.remove(&position);
-            self.exposed.remove(&position);
+        while let Some(sparse) = &mut self.sparse
+            && let Some((&position, _)) = sparse.all.range(positions.clone()).next()
+        {
+            sparse.all.remove(&position);
+            sparse.exposed.remove(&position);
         }
         for (distance, descriptor) in copied {
             self.set(&binding, positions.start + distance, descriptor);
@@ -163,16 +174,19 @@ impl Descriptors {
             writable.iter().for_each(|resource| resource.is_opaque.set());
         }
         if position < DENSE {
-            if self.dense.is_empty() {
-                self.dense.resize(size.min(DENSE) as usize, None);
+            // Sets are mostly written in order.
+            if self.dense.len() as u64 != position {
+                self.dense.resize(self.dense.len().max(position as usize + 1), None);
+                return self.dense[position as usize] = Some(descriptor);
             }
-            self.dense[position as usize] = Some(descriptor);
-            return;
+            self.dense.reserve_exact((size.min(DENSE) - position) as usize);
+            return self.dense.push(Some(descriptor));
         }
+        let sparse = self.sparse.get_or_insert_default();
         match writable.is_some_and(|resource| resource.is_exposed.get()) {
-            true => self.exposed.insert(position),
-            false => self.exposed.remove(&position),
+            true => sparse.exposed.insert(position),
+            false => sparse.exposed.remove(&position),
         };
-        self.sparse.insert(position, descriptor);
+        sparse.all.insert(position, descriptor);
     }
 }

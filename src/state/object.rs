@@ -6,7 +6,7 @@
 use super::descriptors::Descriptors;
 use super::fault::Part;
 use super::record::CommandBuffer;
-use super::site::Site;
+use super::site::{SharedSite, Site};
 use crate::codec::Id;
 use crate::lower::descriptor::{SetLayout, Template};
 use crate::lower::image::{Image, Subresources};
@@ -53,7 +53,7 @@ pub struct Object {
     is_forgotten: Latch,
     pub body: Body,
     pub created: Site,
-    death: OnceLock<Site>,
+    death: SharedSite,
     pub name: Mutex<Option<Box<str>>>,
 }
 
@@ -77,6 +77,8 @@ pub enum Body {
     Set {
         descriptors: RwLock<Descriptors>,
         dynamic_offsets: u32,
+        /// Its descriptors are too many for a tombstone to hold on to.
+        is_large: bool,
     },
     CommandPool {
         family: u32,
@@ -154,6 +156,7 @@ pub enum Window {
 }
 
 impl Object {
+    #[inline]
     pub fn new(id: Id, ty: HandleType, slot: u32, created: Site, body: Body) -> Self {
         let [is_dead, is_forgotten] = Default::default();
         Self {
@@ -164,7 +167,7 @@ impl Object {
             is_forgotten,
             body,
             created,
-            death: OnceLock::new(),
+            death: SharedSite::default(),
             name: Mutex::new(None),
         }
     }
@@ -176,15 +179,16 @@ impl Object {
 
     /// The call that ended it.
     pub fn death(&self) -> Option<Site> {
-        self.death.get().copied()
+        self.is_dead().then(|| self.death.get())
     }
 
     /// Ends it, and frees what a tombstone does not need.
+    #[inline]
     pub fn kill(&self, site: Site) {
-        self.death.get_or_init(|| site);
+        self.death.set(site);
         self.is_dead.0.store(true, Ordering::Release);
         match &self.body {
-            Body::Set { descriptors, .. } => descriptors.write().release(),
+            Body::Set { descriptors, is_large: true, .. } => descriptors.write().release(),
             Body::CommandBuffer(buffer) => buffer.release(),
             _ => {}
         }

@@ -2,8 +2,10 @@
 
 use crate::finding::Position;
 use crate::format::annotation::StackId;
-use crate::schema::Command;
+use crate::schema::{COMMANDS, Command};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Deeper labels are left out.
 const MAX_LABEL_DEPTH: u32 = 64;
@@ -38,6 +40,31 @@ impl Site {
 
     pub fn index(&self) -> Option<u64> {
         (self.index != u64::MAX).then_some(self.index)
+    }
+}
+
+/// A site that one thread sets and others read afterwards, at no more cost than a copy.
+#[derive(Default)]
+pub struct SharedSite([AtomicU64; 5]);
+
+impl SharedSite {
+    #[inline]
+    pub fn set(&self, Site { command, ordinal, frame, index, thread, stack }: Site) {
+        let words = [
+            command.position.into(),
+            ordinal,
+            frame,
+            index,
+            u64::from(thread) << 32 | u64::from(stack.0),
+        ];
+        self.0.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
+    }
+
+    pub fn get(&self) -> Site {
+        let [position, ordinal, frame, index, both] =
+            self.0.each_ref().map(|cell| cell.load(Relaxed));
+        let (thread, stack) = ((both >> 32) as u32, StackId(both as u32));
+        Site { command: &COMMANDS[position as usize], ordinal, frame, index, thread, stack }
     }
 }
 

@@ -127,14 +127,7 @@ impl Stream {
         assert_eq!(arguments.len(), command.parameters.len(), "{name}");
         let mut encoder = Encoder::new(&mut payload, &IdsAsHandles);
         // SAFETY: the tests pass each command what it takes.
-        unsafe {
-            encoder.parameters(
-                command.parameters,
-                arguments.as_ptr(),
-                0..arguments.len(),
-                Outputs::Filled,
-            )
-        };
+        unsafe { encoder.call(command, arguments.as_ptr(), Outputs::Filled) };
         encoder.result(command.result, result);
         play(&self.auditor, &mut self.context, command, &payload, self.calls);
         self.calls += 1;

@@ -89,7 +89,7 @@ impl Memory {
         let mut encoder = Encoder::new(&mut payload, self);
         let arguments = self.address(slots).cast();
         // SAFETY: the arguments were just built from the same table.
-        unsafe { encoder.parameters(parameters, arguments, 0..parameters.len(), outputs) };
+        unsafe { encoder.call(command, arguments, outputs) };
         encoder.result(command.result, call.get("result").scalar().unwrap_or(0));
         self.allocations.clear();
         payload

@@ -57,9 +57,8 @@ impl Script {
         assert_eq!(arguments.len(), command.parameters.len(), "{name}");
         let mut payload = Vec::new();
         let mut encoder = Encoder::new(&mut payload, &objects);
-        let all = 0..arguments.len();
         // SAFETY: callers pass each parameter's own type, or the address of one.
-        unsafe { encoder.parameters(command.parameters, arguments.as_ptr(), all, Outputs::Filled) };
+        unsafe { encoder.call(command, arguments.as_ptr(), Outputs::Filled) };
         encoder.result(command.result, result.as_raw() as u64);
         self.bytes.extend(write::call_header(command.wire_id, self.thread, payload.len()));
         self.bytes.extend(payload);

@@ -9,6 +9,8 @@ const SETS: usize = 64;
 /// Call sites of one command in one function differ only in their slots.
 const WAYS: usize = 4;
 const MOST_SLOTS: usize = 16;
+/// Slots are compared so many at a time. A kept walk repeats its last one to fill a group.
+const GROUP: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 pub struct Walk {
@@ -43,7 +45,13 @@ impl Walk {
         let is_unchanged = |&(address, value): &(usize, usize)| unsafe { (address as *const usize).read_volatile() } == value;
         (self.sp, self.pc) == (now.sp, now.pc)
             && self.fp.is_none_or(|fp| fp == now.fp)
-            && self.slots[..self.count].iter().all(is_unchanged)
+            && self
+                .slots
+                .as_chunks::<GROUP>()
+                .0
+                .iter()
+                .take(self.count.div_ceil(GROUP))
+                .all(|group| group.iter().all(is_unchanged))
     }
 }
 
@@ -78,6 +86,8 @@ impl Recent {
             let set = &mut self.sets[set_of(walk.sp, hint)];
             let way = set.iter().position(|way| way.sp == 0).unwrap_or(self.turn % WAYS);
             set[way] = Walk { end: end.0, ..*walk };
+            let (used, rest) = set[way].slots.split_at_mut(walk.count);
+            rest.fill(used.last().copied().unwrap_or_default());
         }
     }
 }

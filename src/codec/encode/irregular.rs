@@ -1,6 +1,6 @@
 //! Data whose size or layout comes from another object: template data, host copies, tensors.
 
-use super::{Encoder, Place, TemplateEntry, c_array, links, load};
+use super::{Encoder, Objects, Place, TemplateEntry, c_array, links, load};
 use crate::codec::Attribute;
 use crate::schema::{self, Format, HandleType, Type, vk};
 
@@ -29,7 +29,7 @@ fn group_of(entry: &TemplateEntry) -> Option<Group> {
     })
 }
 
-impl Encoder<'_> {
+impl<O: Objects> Encoder<'_, O> {
     pub(super) unsafe fn template_data(&mut self, template: u64, data: *const u8) {
         let template = self.id(HandleType::DESCRIPTOR_UPDATE_TEMPLATE, template);
         let entries = self.objects.template(template);

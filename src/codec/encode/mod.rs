@@ -13,10 +13,11 @@ mod pipeline;
 
 use super::{Attribute, Id, MAX_DEPTH};
 use crate::schema::{
-    self, EnumId, Field, Guard, HandleType, InnerLen, Len, Scope, Shape, Sibling, Struct, Type, vk,
+    self, ANY, Command, EnumId, Field, Fields, Guard, HandleType, InnerLen, Len, Members,
+    Parameters, Scope, Shape, Sibling, Struct, Type, each_field, known_command, known_struct, vk,
 };
 use pipeline::Pipeline;
-use std::{ffi::CStr, slice, sync::Arc};
+use std::{convert::Infallible, ffi::CStr, slice, sync::Arc};
 
 /// One entry of a descriptor update template.
 #[derive(Clone, Copy, Debug)]
@@ -91,9 +92,9 @@ pub enum Outputs {
     Filled,
 }
 
-pub struct Encoder<'a> {
+pub struct Encoder<'a, O> {
     out: &'a mut Vec<u8>,
-    objects: &'a dyn Objects,
+    objects: &'a O,
     /// Inside an output parameter.
     returning: bool,
     /// An input had a pointer that the driver writes through.
@@ -112,11 +113,23 @@ struct Place {
 
 impl Place {
     #[inline(always)]
+    fn each<F: Fields>(self, mut visit: impl FnMut(usize, &'static Field)) {
+        let Ok(()) = each_field::<F, Infallible>(
+            self.fields,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |position, field| {
+                visit(position, field);
+                Ok(())
+            },
+        );
+    }
+
+    #[inline(always)]
     fn at(self, field: &Field) -> *const u8 {
         self.base.wrapping_add(field.offset as usize)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn field(self, sibling: Sibling) -> &'static Field {
         &self.fields[usize::from(sibling)]
     }
@@ -208,9 +221,9 @@ pub unsafe fn c_array<'a, T>(first: *const T, count: u32) -> &'a [T] {
     unsafe { slice::from_raw_parts(first, count as usize) }
 }
 
-impl<'a> Encoder<'a> {
+impl<'a, O: Objects> Encoder<'a, O> {
     #[inline]
-    pub fn new(out: &'a mut Vec<u8>, objects: &'a dyn Objects) -> Self {
+    pub fn new(out: &'a mut Vec<u8>, objects: &'a O) -> Self {
         let image = ImageShape::default();
         Self {
             out,
@@ -233,30 +246,50 @@ impl<'a> Encoder<'a> {
         self.out.len()
     }
 
-    /// Appends those of a call's parameters that are at `positions`.
+    /// Appends all of a call's parameters.
     ///
     /// # Safety
     /// `arguments` holds a valid call's arguments, one to a slot.
-    #[inline(always)]
-    pub unsafe fn parameters(
+    pub unsafe fn call(
         &mut self,
-        parameters: &'static [Field],
+        command: &'static Command,
+        arguments: *const u64,
+        outputs: Outputs,
+    ) {
+        let all = 0..command.parameters.len();
+        // SAFETY: the caller's promise.
+        unsafe {
+            known_command!(command.position, N => self.parameters::<N>(command, arguments, all, outputs))
+        }
+    }
+
+    /// Appends those parameters of the command at `N` that are at `positions`.
+    ///
+    /// # Safety
+    /// As for [`Self::call`].
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn parameters<const N: usize>(
+        &mut self,
+        command: &'static Command,
         arguments: *const u64,
         positions: std::ops::Range<usize>,
         outputs: Outputs,
     ) {
-        let place = Place { base: arguments.cast(), fields: parameters };
-        for field in &parameters[positions] {
-            self.returning = field.output;
-            // SAFETY: the caller's promise.
-            unsafe {
-                if field.output && outputs == Outputs::Unfilled {
-                    self.unfilled(place, field);
-                } else {
-                    self.field(place, field);
+        let place = Place { base: arguments.cast(), fields: command.known::<N>().parameters };
+        place.each::<Parameters<N>>(
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |position, field| {
+                self.returning = field.output;
+                // SAFETY: the caller's promise.
+                unsafe {
+                    match field.output && outputs == Outputs::Unfilled {
+                        _ if !positions.contains(&position) => {}
+                        true => self.unfilled(place, field),
+                        false => self.field(place, field),
+                    }
                 }
-            }
-        }
+            },
+        );
     }
 
     /// Appends a call's return value.
@@ -272,6 +305,12 @@ impl<'a> Encoder<'a> {
     /// # Safety
     /// See the module.
     pub unsafe fn structure(&mut self, definition: &'static Struct, base: *const u8) {
+        // SAFETY: the caller's promise.
+        unsafe { self.members::<ANY>(definition, base) }
+    }
+
+    unsafe fn members<const N: usize>(&mut self, definition: &'static Struct, base: *const u8) {
+        let definition = schema::STRUCTS.get(N).unwrap_or(definition);
         let place = Place { base, fields: definition.fields };
         self.depth += 1;
         // SAFETY: the module's contract.
@@ -284,9 +323,10 @@ impl<'a> Encoder<'a> {
                     self.image = self.objects.image(image).unwrap_or_default();
                 }
             }
-            for field in definition.fields {
-                self.field(place, field);
-            }
+            place.each::<Members<N>>(
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |_, field| self.field(place, field),
+            );
         }
         if definition.scope == Scope::GraphicsPipeline {
             self.pipeline = None;
@@ -322,19 +362,31 @@ impl<'a> Encoder<'a> {
                 Shape::Chain if place.pointer(field).is_null() => {
                     self.u32(Attribute::NULL | Attribute::SINGLE | Attribute::STRUCT);
                 }
-                Shape::Array(len) => self.pointed_array(place, field, len),
+                Shape::Array(len) => {
+                    self.met_inner_output |= field.output && !self.returning;
+                    let first = self.followed(place, field);
+                    let count = if first.is_null() { 0 } else { self.len(place, len) };
+                    self.array(place, field.ty, first, count, native_size(field.ty));
+                }
+                Shape::Pointer => {
+                    self.met_inner_output |= field.output && !self.returning;
+                    let target = self.followed(place, field);
+                    if self.prefix(Attribute::SINGLE | struct_bit(field.ty), target) {
+                        self.element(place, field.ty, target);
+                    }
+                }
                 _ => self.shaped(place, field),
             }
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn element(&mut self, place: Place, ty: Type, at: *const u8) {
         // SAFETY: the module's contract.
         unsafe {
             match ty {
                 Type::Struct(id) if id.get().plain => self.copy(at, id.get().size as usize),
-                Type::Struct(id) => self.structure(id.get(), at),
+                Type::Struct(id) => known_struct!(id.0, N => self.members::<N>(id.get(), at)),
                 Type::Handle(handle) => self.u64(self.id(handle, load(ty, at)).0),
                 Type::AnyHandle(sibling) => {
                     let object_type = place.number(sibling) as u32;
@@ -363,32 +415,15 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// The commonest shape, kept out of `shaped` and its large frame.
+    /// The rarer shapes, kept apart with their large frame.
     #[inline(never)]
-    unsafe fn pointed_array(&mut self, place: Place, field: &'static Field, len: Len) {
-        self.met_inner_output |= field.output && !self.returning;
-        // SAFETY: the module's contract.
-        unsafe {
-            let first = self.followed(place, field);
-            let count = if first.is_null() { 0 } else { self.len(place, len) };
-            self.array(place, field.ty, first, count, native_size(field.ty));
-        }
-    }
-
     unsafe fn shaped(&mut self, place: Place, field: &'static Field) {
         let (ty, at) = (field.ty, place.at(field));
         self.met_inner_output |= field.output && !self.returning;
         // SAFETY: the module's contract. `followed` is null for a pointer that Vulkan ignores.
         unsafe {
             match field.shape {
-                Shape::Value => self.element(place, ty, at),
-                Shape::Array(len) => self.pointed_array(place, field, len),
-                Shape::Pointer => {
-                    let target = self.followed(place, field);
-                    if self.prefix(Attribute::SINGLE | struct_bit(ty), target) {
-                        self.element(place, ty, target);
-                    }
-                }
+                Shape::Value | Shape::Array(_) | Shape::Pointer => self.field(place, field),
                 Shape::Chain => self.chain(place.pointer(field)),
                 Shape::Fixed(capacity, live) => {
                     let count =
@@ -452,6 +487,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// An output that holds nothing: only its presence and length are recorded.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn unfilled(&mut self, place: Place, field: &'static Field) {
         // SAFETY: the module's contract; counts are inputs too.
         unsafe {
@@ -495,7 +531,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn array(
         &mut self,
         place: Place,
@@ -591,18 +627,17 @@ impl<'a> Encoder<'a> {
     }
 
     /// A field's pointer, or null where Vulkan would not look at it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn followed(&self, place: Place, field: &Field) -> *const u8 {
         // SAFETY: the module's contract.
         unsafe {
             let pointer = place.pointer(field);
-            let is_used = field.guard == Guard::Always
-                || !pointer.is_null() && self.guard_holds(place, field, pointer);
+            let is_used = !pointer.is_null() && self.guard_holds(place, field, pointer);
             if is_used { pointer } else { std::ptr::null() }
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn guard_holds(&self, place: Place, field: &Field, pointer: *const u8) -> bool {
         // SAFETY: the module's contract.
         unsafe {

@@ -132,7 +132,7 @@ fn replayable(route: &Route) -> Option<&Replayable> {
     route.device().map(|device| &device.replayable).filter(|it| it.addresses)
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn amends(call: Invocation) -> bool {
     match call.op() {
         Op::CreateDevice => is_wanted(call.route),

@@ -25,6 +25,7 @@ pub enum Completion {
 }
 
 /// Called without the lock, once the driver has answered.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn completion(call: Invocation, result: u64) -> Option<Completion> {
     // SAFETY: the module's contract.
     unsafe {
@@ -99,6 +100,7 @@ pub fn is_news(completion: Completion, ordered: &mut Ordered) -> bool {
 }
 
 /// Replay does not wait at a poll, so what follows one that retired work would race the GPU.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     if call.op() != Op::GetSemaphoreCounterValue
         || !ordered.saw_work_finish()

@@ -76,6 +76,7 @@ fn hide(offered: &mut Vec<c::ExtensionProperties>) {
 }
 
 /// Notes unrecordable extensions that were enabled all the same.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_block(call: Invocation, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {

@@ -36,6 +36,7 @@ impl Held {
     }
 
     /// Says whether the call is held back. Otherwise, first destroys what must not outlast it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn takes(&self, call: Invocation, may_hold: bool) -> bool {
         if call.op() == Op::DestroySampler && call.slots[1] != 0 {
             self.spare_samplers.fetch_add(1, Relaxed);

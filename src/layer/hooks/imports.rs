@@ -114,6 +114,7 @@ pub fn before(call: Invocation, lookup: &Lookup) {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     let Some(imports) = imports(call.route) else { return };
     let made = lookup.subject.get().map_or(Id::NULL, |made| made.id);

@@ -27,6 +27,7 @@ fn span(offset: u64, size: u64) -> Range<u64> {
     offset..offset.saturating_add(size)
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     let (device, memory_id) = (call.route.scope, |raw| lookup.find(HandleType::DEVICE_MEMORY, raw));
     // SAFETY: the module's contract.
@@ -68,6 +69,7 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {

@@ -30,6 +30,7 @@ fn of(route: &Route) -> Option<&Mutex<Vec<Messenger>>> {
     Some(&messengers.0)
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after(call: Invocation) {
     if call.op() != Op::CreateDebugUtilsMessengerEXT {
         return;

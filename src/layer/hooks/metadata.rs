@@ -34,6 +34,7 @@ fn fields(id: u64, words: &[u32]) -> Vec<u8> {
     id.to_le_bytes().into_iter().chain(words.iter().flat_map(|word| word.to_le_bytes())).collect()
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn before_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     if call.op() != Op::CreateSwapchainKHR {
         return;
@@ -54,6 +55,7 @@ pub unsafe fn before_block(call: Invocation, lookup: &Lookup, ordered: &mut Orde
     );
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {

@@ -90,6 +90,7 @@ impl Device {
 }
 
 /// Whether a call that is numbered after the driver needs [`before`] all the same.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn acts_before(op: Op) -> bool {
     matches!(
         op,
@@ -100,6 +101,7 @@ pub fn acts_before(op: Op) -> bool {
     )
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {
@@ -113,7 +115,7 @@ pub unsafe fn before(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
 }
 
 /// The arguments that the driver is to get, if they are not the application's.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn amend(call: Invocation) -> Option<Box<amended::Amended>> {
     let session = call.route.live_session()?;
     let (trims, poisons) = (session.trimmer.is_some(), session.settings.poison);
@@ -123,6 +125,16 @@ unsafe fn amend(call: Invocation) -> Option<Box<amended::Amended>> {
     if !(for_replay || poisons || reads) {
         return None;
     }
+    // SAFETY: the module's contract.
+    unsafe { amended(call, session, [reads, poisons, for_replay]) }
+}
+
+#[inline(never)]
+unsafe fn amended(
+    call: Invocation,
+    session: &session::Session,
+    [reads, poisons, for_replay]: [bool; 3],
+) -> Option<Box<amended::Amended>> {
     // SAFETY: the module's contract.
     session.insist(|_| unsafe {
         let mut amended = Box::new(amended::Amended::of(call));
@@ -141,13 +153,14 @@ unsafe fn amend(call: Invocation) -> Option<Box<amended::Amended>> {
 }
 
 /// With `may_hold`, the call destroys an object whose destruction may be held back.
-pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u64 {
+#[inline(always)]
+pub unsafe fn call_down<const N: usize>(call: Invocation, forward: Forward, may_hold: bool) -> u64 {
     // SAFETY: the module's contract; replaced arguments are as valid as the application's.
     unsafe {
         let (asked, amended) = (call, amend(call));
         let call = amended.as_ref().map_or(call, |it| Invocation { slots: &it.slots, ..call });
         let next = call.route.next(call.command);
-        let down = || crash::call_down(call, forward);
+        let down = || crash::call_down(call.known::<N>(), forward);
         let held = call
             .route
             .device()
@@ -192,6 +205,7 @@ pub unsafe fn call_down(call: Invocation, forward: Forward, may_hold: bool) -> u
 }
 
 /// With `reveals`, the call has shown the application that work may be complete.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn before_block(
     call: Invocation,
     lookup: &Lookup,
@@ -210,6 +224,7 @@ pub unsafe fn before_block(
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Ordered) {
     // SAFETY: the module's contract.
     unsafe {
@@ -224,6 +239,7 @@ pub unsafe fn after_block(call: Invocation, lookup: &Lookup, ordered: &mut Order
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_return(call: Invocation) {
     // SAFETY: the module's contract.
     unsafe {

@@ -23,6 +23,7 @@ const OUTSIDE_TIES: [u32; 6] = [
 ];
 
 /// Whether the object that a call creates can be destroyed late without anyone noticing.
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn may_hold(call: Invocation) -> bool {
     // SAFETY: the module's contract; each create info starts with an `sType` and a `pNext`.
     unsafe {
@@ -46,6 +47,7 @@ unsafe fn may_hold(call: Invocation) -> bool {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn birth(call: Invocation, lookup: &Lookup) -> Birth {
     let child_of = |ty, raw| Owner::Object(lookup.find(ty, raw));
     let settings = &lookup.session.settings;
@@ -76,6 +78,7 @@ pub unsafe fn birth(call: Invocation, lookup: &Lookup) -> Birth {
 }
 
 /// Ends what goes with the object that a call destroys or resets.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn before(call: Invocation, lookup: &Lookup) {
     let session = lookup.session;
     let ended = lookup.subject.get().map(|found| found.id);
@@ -112,6 +115,7 @@ fn attachments(color_count: u32, depth_stencil: Option<u32>) -> Attachments {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after(call: Invocation, lookup: &Lookup) {
     // SAFETY: the module's contract.
     let fact = unsafe {

@@ -51,6 +51,7 @@ pub unsafe fn amend(call: Invocation, added: c::ImageUsageFlags, amended: &mut A
 }
 
 /// Tells the trimmer of a new object that [`amend`] had to leave as it was.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after(call: Invocation, lookup: &Lookup) {
     let Some(trimmer) = &lookup.session.trimmer else { return };
     // SAFETY: the module's contract.

@@ -28,7 +28,7 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 pub type QueueTurn = ArcRwLockReadGuard<RawRwLock, ()>;
 
 /// Comes before a call is recorded, and lasts until it has left the driver.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn queue_turn(call: Invocation) -> Option<QueueTurn> {
     let uses_queues = call.command.parameters[0].ty == Type::Handle(HandleType::QUEUE)
         || matches!(call.op(), Op::DeviceWaitIdle | Op::DestroyDevice);
@@ -43,6 +43,7 @@ pub fn queue_lock(route: &Route) -> Option<&Arc<RwLock<()>>> {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn before(call: Invocation, lookup: &Lookup, ordered: &Ordered) {
     if let (Op::DestroyBuffer | Op::FreeMemory, Some(trimmer), Some(going)) =
         (call.op(), &ordered.session.trimmer, lookup.subject.get())
@@ -51,6 +52,7 @@ pub fn before(call: Invocation, lookup: &Lookup, ordered: &Ordered) {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn after_return(call: Invocation) {
     let Some(session) = call.route.live_session() else { return };
     let Some(trimmer) = &session.trimmer else { return };

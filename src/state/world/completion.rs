@@ -143,7 +143,7 @@ impl World {
                 *fence = Fence { signal: None, is_external: fence.is_external || is_permanent }
             }
             Some(State::Semaphore(it)) => {
-                *it = Semaphore::new(it.value.map(|_| 0), it.is_external || is_permanent)
+                **it = Semaphore::new(it.value.map(|_| 0), it.is_external || is_permanent)
             }
             _ => {}
         }
@@ -219,7 +219,7 @@ impl World {
                 Kind::SemaphoreReuse(SemaphoreReuse { present }),
             ));
         }
-        let Semaphore { value: known, signals, .. } = semaphore;
+        let Semaphore { value: known, signals, .. } = &mut **semaphore;
         let is_spent =
             |it: &Signal| self.queues[usize::from(it.point.queue)].seen >= it.point.serial;
         while let Some(&(reached, first)) = signals.front()
@@ -252,11 +252,8 @@ impl World {
 
     /// A timeline has reached a value: it was `read`, or else the host set it.
     fn observe(&mut self, id: Id, value: u64, is_read: bool, env: &mut Env) {
-        let Some(State::Semaphore(Semaphore { value: Some(known), signals, .. })) =
-            self.slots.named(id, env)
-        else {
-            return;
-        };
+        let Some(State::Semaphore(semaphore)) = self.slots.named(id, env) else { return };
+        let Semaphore { value: Some(known), signals, .. } = &mut **semaphore else { return };
         *known = value.max(*known);
         let passed = SmallVec::<[_; 4]>::from_iter(
             signals.drain(..signals.partition_point(|it| it.0 <= value)),

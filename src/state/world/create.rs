@@ -20,7 +20,11 @@ use crate::state::descriptors::Descriptors;
 use crate::state::fault::Unchecked;
 use crate::state::object::{Body, Device, Latch, Memory, Object, Resource, Shape, View, Window};
 use crate::state::record::CommandBuffer;
+use std::cell::LazyCell;
 use std::sync::{Arc, OnceLock};
+
+/// A dead set of up to so many descriptors keeps them, which spares its death a lock.
+const SMALL_SET: u64 = 8;
 
 /// Extensions without wire ids whose commands touch no buffer, image or descriptor.
 const HARMLESS_EXTENSIONS: &[&str] = &[
@@ -147,7 +151,7 @@ fn memory(info: &view::MemoryAllocateInfo, device: Device) -> (Body, State) {
     let is_written = is_external || flags & vk::MEMORY_ALLOCATE_ZERO_INITIALIZE_BIT_EXT != 0;
     (
         Body::Memory(Memory { size: info.allocation_size, is_host_visible, is_external }),
-        State::Memory(Allocation::new(is_written)),
+        State::Memory(Box::new(Allocation::new(is_written))),
     )
 }
 
@@ -165,7 +169,7 @@ fn semaphore(next: Chain) -> State {
         .filter(|it| it.semaphore_type == vk::SEMAPHORE_TYPE_TIMELINE);
     let is_external =
         next.find::<view::ExportSemaphoreCreateInfo>().is_some_and(|it| it.handle_types != 0);
-    State::Semaphore(Semaphore::new(kind.map(|it| it.initial_value), is_external))
+    State::Semaphore(Box::new(Semaphore::new(kind.map(|it| it.initial_value), is_external)))
 }
 
 impl World {
@@ -177,12 +181,10 @@ impl World {
     ) -> Result<()> {
         let dispatcher = match command.op {
             Op::CreateInstance => None,
-            _ => env.peek(lower::first_handle(payload)?).cloned(),
+            _ => env.peek(lower::first_handle(payload)?),
         };
-        let (device, parent) = (
-            device_of(dispatcher.as_ref()),
-            dispatcher.as_ref().filter(|it| !it.is_dead()).map(|it| it.slot),
-        );
+        let (device, parent) =
+            (device_of(dispatcher), dispatcher.filter(|it| !it.is_dead()).map(|it| it.slot));
         // Makes the object of a call with one create info, or the objects of a call with several.
         macro_rules! make {
             ($view:ident.$ids:ident: $ty:ident, |$info:ident| $made:expr) => {
@@ -334,7 +336,7 @@ impl World {
     }
 
     pub(super) fn resource(&mut self, resource: Resource, has_a_past: bool) -> (Body, State) {
-        let mut tracked = Tracked::default();
+        let mut tracked: super::LazyTracked = LazyCell::new(Box::default);
         self.unchecked.add(Unchecked::Snapshot, self.is_in_snapshot.into());
         if (has_a_past || self.is_in_snapshot) && resource.image().is_some() {
             tracked.forget_subresources();
@@ -371,7 +373,12 @@ impl World {
         for (id, layout) in call.descriptor_sets.zip(info.set_layouts) {
             let layout = set_layout(layout, env);
             let dynamic_offsets = layout.as_ref().map_or(0, |it| it.dynamic_offsets);
-            let body = Body::Set { descriptors: Descriptors::new(layout).into(), dynamic_offsets };
+            let is_large = layout.as_ref().is_some_and(|it| it.size() > SMALL_SET);
+            let body = Body::Set {
+                descriptors: Descriptors::new(layout).into(),
+                dynamic_offsets,
+                is_large,
+            };
             self.add(id, HandleType::DESCRIPTOR_SET, pool, body, State::None, env);
         }
     }

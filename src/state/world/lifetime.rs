@@ -1,9 +1,10 @@
 //! Births, deaths and resets, and whether the device is done with an object by then.
 
-use super::queue::Point;
+use super::queue::{Batch, Point, Queue};
 use super::{Slot, State, World};
 use crate::codec::view::List;
 use crate::codec::{Id, Reader, Result};
+use crate::prefetch;
 use crate::schema::{Command, HandleType, Lifecycle, Shape, Type};
 use crate::state::Env;
 use crate::state::effects::Happening;
@@ -13,8 +14,12 @@ use crate::state::site::Origin;
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-/// How many dead objects of each line keep their name and story.
+/// How many dead objects of each line are sure to keep their name and story. Older ones give their
+/// memory to new objects, or go when there are `MOST_TOMBSTONES`.
 const TOMBSTONES: usize = 1 << 12;
+const MOST_TOMBSTONES: usize = 4 * TOMBSTONES;
+/// How many objects ahead a pass over cold ones fetches.
+const AHEAD: usize = 4;
 
 /// Whether objects of this type end with their parent without that being a leak.
 fn is_owned(ty: HandleType) -> bool {
@@ -27,6 +32,12 @@ fn is_owned(ty: HandleType) -> bool {
     )
 }
 
+/// Work that uses an object, and has not been seen to complete.
+#[inline]
+fn pending_use<'a>(queues: &'a [Queue], slot: &Slot) -> Option<&'a Batch> {
+    slot.busy.iter().find_map(|point| queues[usize::from(point.queue)].batch(point.serial))
+}
+
 impl World {
     #[inline]
     pub(super) fn add(
@@ -37,32 +48,50 @@ impl World {
         body: Body,
         state: State,
         env: &mut Env,
-    ) -> Option<Arc<Object>> {
+    ) {
         if id.is_null() {
-            return None;
+            return;
         }
         let number = self.slots.free.pop().unwrap_or_else(|| {
             self.slots.list.push(None);
             self.slots.list.len() as u32 - 1
         });
-        let object = Arc::new(Object::new(id, ty, number, env.site, body));
+        let mut spare = self.forget_oldest(ty, TOMBSTONES, env);
+        let object = match spare.as_mut().and_then(Arc::get_mut) {
+            Some(unshared) => {
+                *unshared = Object::new(id, ty, number, env.site, body);
+                spare.expect("it was just borrowed")
+            }
+            None => Arc::new(Object::new(id, ty, number, env.site, body)),
+        };
         let place = parent.and_then(|parent| self.slots.at(parent)).map(|parent| {
             parent.children.push(number);
             parent.children.len() as u32 - 1
         });
+        env.cache.put(&object);
+        let replaced = env.objects.insert(object.clone());
         self.slots.list[number as usize] = Some(Slot {
-            object: object.clone(),
+            object,
             busy: SmallVec::new(),
             parent: parent.filter(|_| place.is_some()),
             place: place.unwrap_or_default(),
             children: Vec::new(),
             state,
         });
-        env.cache.put(&object);
-        if let Some(replaced) = env.objects.insert(object.clone()).filter(|it| !it.is_dead()) {
+        if let Some(replaced) = replaced.filter(|it| !it.is_dead()) {
             self.remove(replaced.slot, env);
         }
-        Some(object)
+    }
+
+    /// Gives up the oldest tombstone in the line of `ty`, if that has more than `kept`.
+    #[inline]
+    fn forget_oldest(&mut self, ty: HandleType, kept: usize, env: &Env) -> Option<Arc<Object>> {
+        let line = &mut self.tombstones[usize::from(is_owned(ty))];
+        if line.len() <= kept {
+            return None;
+        }
+        prefetch::whole(&*line[AHEAD]);
+        line.pop_front().inspect(|oldest| env.objects.forget(oldest))
     }
 
     pub(super) fn destroy_named(
@@ -93,8 +122,8 @@ impl World {
     #[inline]
     fn destroy(&mut self, object: &Arc<Object>, env: &mut Env) {
         let is_root = matches!(object.ty, HandleType::DEVICE | HandleType::INSTANCE);
-        let mut children = self.children(object);
         if is_root {
+            let mut children = self.children(object);
             children.sort_by_key(|child| child.id);
             for child in children.iter().filter(|child| !is_owned(child.ty)) {
                 let fault = Fault::new(Origin::bare(env.site), child, Kind::Leak(Leak));
@@ -102,7 +131,7 @@ impl World {
             }
             self.retire_device(object.id, env);
         } else if self.check_idle(object, object, false, env) {
-            _ = children.iter().all(|child| self.check_idle(object, child, false, env));
+            self.check_children_idle(object, false, env);
         }
         self.remove(object.slot, env);
     }
@@ -113,6 +142,16 @@ impl World {
             .into_iter()
             .filter_map(|number| Some(self.slots.at(number)?.object.clone()))
             .collect()
+    }
+
+    #[inline]
+    fn check_children_idle(&mut self, parent: &Arc<Object>, is_reset: bool, env: &mut Env) {
+        let slot = |number: &u32| self.slots.list.get(*number as usize)?.as_ref();
+        let mut children =
+            slot(&parent.slot).into_iter().flat_map(|it| &it.children).filter_map(slot);
+        if let Some(busy) = children.find(|child| pending_use(&self.queues, child).is_some()) {
+            self.check_idle(parent, &busy.object.clone(), is_reset, env);
+        }
     }
 
     /// Ends an object and all below it, without a check.
@@ -127,22 +166,27 @@ impl World {
                 .into_iter()
                 .for_each(|moved| moved.place = place);
         }
-        let (mut next, mut doomed) = (Some(number), Vec::new());
+        self.bury(number, Vec::new(), env);
+    }
+
+    /// The same for `first` and then `rest`, from its end, once their parent no longer lists them.
+    #[inline]
+    fn bury(&mut self, first: u32, mut rest: Vec<u32>, env: &mut Env) {
+        let mut next = Some(first);
         while let Some(number) = next {
-            if let Some(Slot { object, mut children, .. }) = self.slots.list[number as usize].take()
-            {
-                doomed.append(&mut children);
+            if let Some(later) = rest.iter().nth_back(AHEAD).and_then(|it| self.slots.at(*it)) {
+                prefetch::whole(&*later.object);
+            }
+            if let Some(Slot { object, children, .. }) = self.slots.list[number as usize].take() {
+                rest.extend(children);
                 self.slots.free.push(number);
                 self.unbind(&object);
                 self.remember(&object, Happening::Destroy, env);
                 object.kill(env.site);
-                let line = &mut self.tombstones[usize::from(is_owned(object.ty))];
-                if line.len() == TOMBSTONES {
-                    line.pop_front().iter().for_each(|oldest| env.objects.forget(oldest));
-                }
-                line.push_back(object);
+                self.forget_oldest(object.ty, MOST_TOMBSTONES, env);
+                self.tombstones[usize::from(is_owned(object.ty))].push_back(object);
             }
-            next = doomed.pop();
+            next = rest.pop();
         }
     }
 
@@ -154,13 +198,21 @@ impl World {
     }
 
     pub(super) fn reset_pool(&mut self, pool: &Arc<Object>, env: &mut Env) {
-        let children = self.children(pool);
-        _ = children.iter().all(|child| self.check_idle(pool, child, true, env));
-        for child in children.iter().rev() {
-            match &child.body {
-                Body::CommandBuffer(buffer) => buffer.reset(),
-                Body::Set { .. } => self.remove(child.slot, env),
-                _ => {}
+        if pool.is_dead() {
+            return;
+        }
+        self.check_children_idle(pool, true, env);
+        if pool.ty == HandleType::DESCRIPTOR_POOL {
+            let mut sets =
+                self.slots.of(pool).map(|it| std::mem::take(&mut it.children)).unwrap_or_default();
+            if let Some(last) = sets.pop() {
+                self.bury(last, sets, env);
+            }
+            return;
+        }
+        for child in self.children(pool) {
+            if let Body::CommandBuffer(buffer) = &child.body {
+                buffer.reset();
             }
         }
     }
@@ -184,10 +236,7 @@ impl World {
         is_reset: bool,
         env: &mut Env,
     ) -> bool {
-        let queues = &self.queues;
-        let busy = self.slots.of(object).map_or(&[][..], |slot| &slot.busy);
-        let Some(batch) =
-            busy.iter().find_map(|point| queues[usize::from(point.queue)].batch(point.serial))
+        let Some(batch) = self.slots.of(object).and_then(|slot| pending_use(&self.queues, slot))
         else {
             return true;
         };

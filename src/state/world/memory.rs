@@ -145,10 +145,12 @@ impl World {
         let (resource, Body::Memory(properties)) = (object.resource()?, &memory.body) else {
             return None;
         };
-        let tracked = self.slots.tracked(&object)?;
+        self.slots.of(&object)?;
+        let required_size =
+            resource.image().and_then(|_| self.slots.tracked(&object)?.required_size);
         let is_linear = resource.image().is_none_or(|image| image.is_linear);
         // Without its requirements, an image is at most the rest for the host and at least its texels.
-        let [most, least] = match (resource.shape, tracked.required_size) {
+        let [most, least] = match (resource.shape, required_size) {
             (Shape::Buffer { size }, _) | (_, Some(size)) => [size; 2],
             (Shape::Image(image), None) => {
                 let texels = Format::of(image.format)
@@ -175,7 +177,7 @@ impl World {
             resource.estrange();
         }
         if let Err(plane) = resource.binding.set(binding) {
-            tracked.more_bindings.push(plane);
+            self.slots.tracked(&object)?.more_bindings.push(plane);
             return None;
         }
         let allocation = self.slots.allocation(&memory)?;

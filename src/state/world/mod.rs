@@ -43,6 +43,13 @@ pub struct Output {
     pub signals_outside: bool,
 }
 
+impl Output {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.started.len() | self.finished.len() | self.history.len() == 0 && !self.signals_outside
+    }
+}
+
 #[derive(Clone, PartialEq)]
 struct Subresource {
     layout: Layout,
@@ -64,15 +71,19 @@ struct Tracked {
     required_size: Option<u64>,
 }
 
+/// Many buffers die before any work uses them.
+type LazyTracked = std::cell::LazyCell<Box<Tracked>>;
+
+/// Large ones are boxed, since short-lived objects should touch few cache lines.
 enum State {
     None,
     /// One bit for each memory type that is not host-visible.
     PhysicalDevice(u32),
     Queue(QueueIndex),
-    Memory(memory::Allocation),
-    Resource(Tracked),
+    Memory(Box<memory::Allocation>),
+    Resource(LazyTracked),
     Fence(completion::Fence),
-    Semaphore(completion::Semaphore),
+    Semaphore(Box<completion::Semaphore>),
     /// Whether the host has set it, and the last work that does.
     Event(bool, Option<Point>),
     Swapchain(Box<present::Swapchain>),

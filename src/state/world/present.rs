@@ -75,7 +75,8 @@ impl World {
                 resource.estrange();
             }
             let (body, state) = self.resource(resource, false);
-            let image = self.add(id, HandleType::IMAGE, Some(parent), body, state, env);
+            self.add(id, HandleType::IMAGE, Some(parent), body, state, env);
+            let image = env.peek(id).cloned();
             self.swapchain(call.swapchain, env)
                 .into_iter()
                 .for_each(|it| it.images.extend(image.clone().map(|it| (it, 0))));

@@ -110,6 +110,7 @@ pub unsafe fn write_mark(call: Invocation, mark: Mark) {
 }
 
 /// A call that is numbered before the driver is about to go there.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn entered(call: Invocation, payload: &[u8], stack: StackId) {
     let Some(device) = Watched::of(call.route) else { return };
     let entry = device.entry(call, payload, stack);
@@ -129,6 +130,7 @@ pub unsafe fn entered(call: Invocation, payload: &[u8], stack: StackId) {
 }
 
 /// A call that is numbered after the driver has come back.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn left(call: Invocation, payload: &[u8], stack: StackId, result: u64) {
     // After a loss, waits succeed whatever became of the work.
     let device = Watched::of(call.route).filter(|device| !device.watch.is_lost.load(Relaxed));
@@ -143,7 +145,7 @@ pub unsafe fn left(call: Invocation, payload: &[u8], stack: StackId, result: u64
 }
 
 /// Takes a call to the next layer.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn call_down(call: Invocation, forward: Forward) -> u64 {
     // SAFETY: the module's contract; replaced arguments are as valid as the application's.
     unsafe {
@@ -167,7 +169,7 @@ pub unsafe fn call_down(call: Invocation, forward: Forward) -> u64 {
 }
 
 /// Returns only once the loss that `result` reports, if any, has its dump.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn check_result(call: Invocation, result: u64) {
     if result as i32 == vk::ERROR_DEVICE_LOST
         && call.command.returns_vk_result()

@@ -142,7 +142,7 @@ impl Writer<'_> {
                         && last.subject.id == subject.id
                         && (last.at.site.stack, &last.at.labels) == (at.site.stack, &at.labels)
                         && last.at.site != at.site
-                        && std::ptr::eq(last.at.site.command, at.site.command)
+                        && last.at.site.command.position == at.site.command.position
                 };
                 if let Some(last) = faults.last_mut().filter(is_repeat) {
                     last.count += 1;
