@@ -15,7 +15,7 @@ pub mod lower;
 mod mcp;
 pub mod number_list;
 pub mod platform;
-mod prefetch;
+pub mod prefetch;
 #[cfg(feature = "tools")]
 pub mod query;
 pub mod range;

@@ -12,7 +12,16 @@ pub fn for_writing(_address: *const u8) {
     }
 }
 
-/// The same for every line of a value.
+#[inline(always)]
+pub fn for_reading(_address: *const u8) {
+    // SAFETY: as above.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+/// Every line of a value, for writing.
 #[inline(always)]
 pub fn whole<T>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<u8>();

@@ -4,7 +4,7 @@
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
-use vkwitness::{codec, schema};
+use vkwitness::{codec, prefetch, schema};
 
 #[allow(dead_code, reason = "only the parts that threads share are checked")]
 #[path = "../src/capture/handles.rs"]

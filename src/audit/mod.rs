@@ -28,6 +28,7 @@ use crate::lower::{self, Lowering};
 use crate::range;
 use crate::schema::{ANY, Command, Level, Lifecycle, Op, Timing, vk};
 use crate::state::fault::Fault;
+use crate::state::lock::Lock;
 use crate::state::object::{Body, Cache, Object, Objects};
 use crate::state::record::{self, Stamp};
 use crate::state::site::Site;
@@ -101,7 +102,7 @@ pub struct Context {
 pub struct Auditor {
     settings: Settings,
     objects: Objects,
-    world: Mutex<World>,
+    world: Lock<World>,
     log: Mutex<Log>,
 }
 
@@ -129,7 +130,7 @@ impl Auditor {
         Self {
             settings,
             objects: Objects::default(),
-            world: Mutex::default(),
+            world: Lock::default(),
             log: Mutex::default(),
         }
     }

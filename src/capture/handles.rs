@@ -6,6 +6,7 @@
 
 use super::sync::{AtomicU32, AtomicU64, AtomicUsize, Mutex, fence};
 use crate::codec::Id;
+use crate::prefetch;
 use crate::schema::HandleType;
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
@@ -82,6 +83,8 @@ struct Books {
     ended: FxHashMap<Owner, (Id, u64)>,
     /// Later objects for which the driver returned a value that was still in use.
     duplicates: FxHashMap<Key, Vec<Id>>,
+    /// The value that was last created or destroyed, by type.
+    latest: [u64; 32],
 }
 
 impl Books {
@@ -211,6 +214,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
     /// and the new id is the first to be destroyed.
     pub fn create(&self, key: Key, owner: Owner, note: u32) -> Id {
         let books = &mut *self.books.0.lock();
+        self.expect_successor(books, key);
         books.last_id += 1;
         let id = Id(books.last_id);
         // A pool's objects are never shared: an equal value means that the old one has gone.
@@ -242,6 +246,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
             books.duplicates.retain(|_, ids| !ids.is_empty());
             return Some(Found { id, note: 0 });
         }
+        self.expect_successor(books, key);
         let slots = self.slots();
         let at = probe(slots, key).ok()?;
         let found = slots[at].found();
@@ -249,6 +254,15 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         books.deaths += 1;
         slots[at].died.store(slots[at].life().died.unwrap_or(books.deaths), Relaxed);
         Some(found)
+    }
+
+    /// Drivers hand out evenly spaced values, whose slots are scattered and cold.
+    #[inline]
+    fn expect_successor(&self, books: &mut Books, key: Key) {
+        let latest = &mut books.latest[key.kind as usize % 32];
+        let step = key.raw.wrapping_sub(std::mem::replace(latest, key.raw));
+        let (slots, next) = (self.slots(), Key { raw: key.raw.wrapping_add(step), ..key });
+        prefetch::whole(&slots[next.home(slots.len())]);
     }
 
     /// Ends every object that `owner` has now.

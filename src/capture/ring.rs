@@ -78,6 +78,8 @@ pub trait Storage {
     unsafe fn read(&self, offset: usize, size: usize) -> &[u8];
     /// Says that the producer has come this far.
     fn look_ahead(&self, _offset: usize) {}
+    /// Says that the writer has.
+    fn read_ahead(&self, _offset: usize) {}
 }
 
 pub struct Ring<S>(pub S);
@@ -163,6 +165,7 @@ impl<S: Storage> Ring<S> {
         let offset = self.offset(position);
         // SAFETY: the writer owns this position, and the size is checked against the physical end.
         unsafe {
+            self.0.read_ahead(offset);
             let words = self.0.read(offset, RECORD_HEADER_SIZE).as_chunks().0;
             let [first, second] = [words[0], words[1]].map(u64::from_le_bytes);
             let size = second as u32 as usize;

@@ -117,6 +117,13 @@ impl Storage for RingFile {
             .into_iter()
             .for_each(|distance| prefetch::for_writing(self.at(offset + distance)));
     }
+
+    #[inline(always)]
+    fn read_ahead(&self, offset: usize) {
+        [1024, 1088]
+            .into_iter()
+            .for_each(|distance| prefetch::for_reading(self.at(offset + distance)));
+    }
 }
 
 #[cfg(test)]

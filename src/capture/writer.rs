@@ -26,6 +26,7 @@ struct Source {
     ring: Arc<Ring>,
     progress: Progress,
     head: u64,
+    released: u64,
     /// Where in the chunk being gathered its latest open call ends.
     open_call_in_chunk: Option<usize>,
     prefaulted: bool,
@@ -74,6 +75,7 @@ impl Writer {
             ring,
             progress,
             head: 0,
+            released: progress.tail,
             open_call_in_chunk: None,
             prefaulted: false,
         });
@@ -108,24 +110,20 @@ impl Writer {
     /// Takes one ring's records up to the rank `limit`.
     fn take_run(&mut self, at: usize, limit: u64) -> io::Result<()> {
         let (ring, head) = (self.sources[at].ring.clone(), self.sources[at].head);
+        // Compressed records can fill little of a chunk while their producer waits for them to go.
+        let held_most = ring.largest_record() as u64;
         // SAFETY: a record is released only by a flush after `tail` has passed it.
         while let Some(record) = unsafe { ring.read(self.sources[at].progress.tail, head) }
             && record.tag.rank <= limit
         {
             self.take(at, &record)?;
-            self.sources[at].progress.tail = record.end;
-            if self.chunk.len() >= CHUNK_SIZE || self.holds_up_producer(at) {
+            let source = &mut self.sources[at];
+            source.progress.tail = record.end;
+            if record.end - source.released > held_most || self.chunk.len() >= CHUNK_SIZE {
                 self.flush()?;
             }
         }
         Ok(())
-    }
-
-    /// Whether so much of a ring is in the chunk, compressed, that its producer might be waiting.
-    fn holds_up_producer(&self, at: usize) -> bool {
-        let Source { ring, progress, .. } = &self.sources[at];
-        progress.tail.wrapping_sub(ring.saved(self.spool.checkpoint().0).tail)
-            > ring.largest_record() as u64
     }
 
     #[inline]
@@ -183,8 +181,9 @@ impl Writer {
             source.ring.save(next, source.progress);
         }
         self.spool.commit(self.size);
-        for source in &self.sources {
-            source.ring.release(source.progress.tail);
+        for source in &mut self.sources {
+            source.released = source.progress.tail;
+            source.ring.release(source.released);
         }
         for number in self.spills.drain(..) {
             let _ = fs::remove_file(self.spool.spill_path(number));

@@ -319,6 +319,11 @@ impl Short {
     fn chunk(&self) -> Chunk {
         Chunk { address: self.0, class: 0 }
     }
+
+    #[inline]
+    fn prefetch(&self) {
+        [0, 64].into_iter().for_each(|line| prefetch::for_writing((self.0 + line) as *const u8));
+    }
 }
 
 impl Kept {
@@ -333,9 +338,7 @@ impl Kept {
     #[inline]
     pub fn prefetch(&self) {
         if let Self::Short(short) = self {
-            [0, 64]
-                .into_iter()
-                .for_each(|line| prefetch::for_writing((short.0 + line) as *const u8));
+            short.prefetch();
         }
     }
 }
@@ -378,6 +381,7 @@ impl Pocket {
             self.spare.extend(taken.take(Self::BATCH).map(|chunk| Short(chunk.address)));
         }
         let short = self.spare.pop()?;
+        self.spare.iter().nth_back(1).inspect(|later| later.prefetch());
         short.chunk().push(first, second);
         short.chunk().publish(&self.arena.last_serial, device, frame, word);
         Some(Kept::Short(short))

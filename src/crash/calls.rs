@@ -55,6 +55,10 @@ impl Calls {
             self.nodes.push(Node::default());
             Call(self.nodes.len() as u32 - 1)
         });
+        self.free
+            .iter()
+            .nth_back(1)
+            .inspect(|later| prefetch::whole(&self.nodes[later.0 as usize]));
         let node = self.node(call);
         (node.log, node.holders) = (Some(log), 1);
         Some(call)

@@ -19,6 +19,7 @@ pub mod descriptors;
 pub mod effects;
 pub mod fault;
 pub mod hazard;
+pub mod lock;
 pub mod object;
 pub mod order;
 pub mod record;

@@ -5,6 +5,7 @@
 
 use super::descriptors::Descriptors;
 use super::fault::Part;
+use super::lock::Lock;
 use super::record::CommandBuffer;
 use super::site::{SharedSite, Site};
 use crate::codec::Id;
@@ -12,11 +13,12 @@ use crate::lower::descriptor::{SetLayout, Template};
 use crate::lower::image::{Image, Subresources};
 use crate::lower::pass::RenderPass;
 use crate::lower::pipeline::Pipeline;
+use crate::prefetch;
 use crate::range::Span;
 use crate::schema::HandleType;
 use crate::spirv::Module;
 use dashmap::DashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -75,7 +77,7 @@ pub enum Body {
     PipelineLayout(Vec<Option<Arc<SetLayout>>>),
     Template(Template),
     Set {
-        descriptors: RwLock<Descriptors>,
+        descriptors: Lock<Descriptors>,
         dynamic_offsets: u32,
         /// Its descriptors are too many for a tombstone to hold on to.
         is_large: bool,
@@ -188,7 +190,7 @@ impl Object {
         self.death.set(site);
         self.is_dead.0.store(true, Ordering::Release);
         match &self.body {
-            Body::Set { descriptors, is_large: true, .. } => descriptors.write().release(),
+            Body::Set { descriptors, is_large: true, .. } => descriptors.lock().release(),
             Body::CommandBuffer(buffer) => buffer.release(),
             _ => {}
         }
@@ -239,7 +241,9 @@ impl Objects {
     #[inline]
     pub fn get(&self, id: Id) -> Option<Arc<Object>> {
         let (page, at) = place_of(id);
-        self.0.get(&page)?[at].clone()
+        let page = self.0.get(&page)?;
+        page.get(at + 2).into_iter().flatten().for_each(|neighbour| prefetch::whole(&**neighbour));
+        page[at].clone()
     }
 
     /// Returns the object that had its id, which a trimmed capture may create twice.

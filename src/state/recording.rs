@@ -15,6 +15,8 @@ use crate::lower::scope::{Dependency, Masks, Usage};
 use crate::range::{self, Span};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
 /// Stands for no position in a vector.
@@ -35,10 +37,33 @@ pub struct Used {
     pub is_verbatim: bool,
 }
 
+/// Objects tend to be used in the order of their ids, so neighbours are hashed to one cache line.
+#[derive(Default)]
+struct NearbyIds(u64);
+
+impl Hasher for NearbyIds {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("an id is hashed as one number")
+    }
+
+    #[inline]
+    fn write_u64(&mut self, id: u64) {
+        const RUN: u64 = 16;
+        let mixed = (id / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32);
+        // The map takes the place from the lowest bits, and tells entries apart by the highest.
+        self.0 = mixed.wrapping_add(id % RUN) ^ id << 57;
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 #[derive(Default)]
 pub struct Uses {
     pub list: Vec<Used>,
-    positions: FxHashMap<Id, u32>,
+    positions: HashMap<Id, u32, BuildHasherDefault<NearbyIds>>,
 }
 
 impl Uses {

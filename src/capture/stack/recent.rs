@@ -56,13 +56,13 @@ impl Walk {
 }
 
 pub struct Recent {
-    sets: Vec<[Walk; WAYS]>,
+    sets: Box<[[Walk; WAYS]; SETS]>,
     turn: usize,
 }
 
 impl Default for Recent {
     fn default() -> Self {
-        Self { sets: vec![Default::default(); SETS], turn: 0 }
+        Self { sets: Box::new([Default::default(); SETS]), turn: 0 }
     }
 }
 
@@ -74,10 +74,12 @@ fn set_of(sp: usize, hint: usize) -> usize {
 impl Recent {
     #[inline(always)]
     pub fn find(&self, now: Registers, hint: usize) -> Option<Stack> {
-        self.sets[set_of(now.sp, hint)]
-            .iter()
-            .find(|walk| walk.repeats(now))
-            .map(|walk| Stack(walk.end))
+        for walk in &self.sets[set_of(now.sp, hint)] {
+            if walk.repeats(now) {
+                return Some(Stack(walk.end));
+            }
+        }
+        None
     }
 
     pub fn keep(&mut self, walk: &Walk, hint: usize, end: Stack) {

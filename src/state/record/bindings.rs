@@ -352,7 +352,7 @@ impl Bindings {
                             let arrays = |writer: &mut Writer, positions| {
                                 writer.recording().arrays.push((*set, positions))
                             };
-                            memos.push(work.resolve(&descriptors.read(), used.object.id, arrays));
+                            memos.push(work.resolve(&descriptors.lock(), used.object.id, arrays));
                         }
                         let state = &mut memos[memo as usize];
                         let is_new = std::mem::replace(&mut state.interval, *interval) != *interval;

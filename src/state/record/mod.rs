@@ -16,6 +16,7 @@ pub use writer::{Tracker, Writer};
 
 use super::Env;
 use super::fault::Unchecked;
+use super::lock::{Guard, Lock};
 use super::object::{Body, Device};
 use super::order::Occurrence;
 use super::recording::{Action, NONE, Recording, Secondary, Wild};
@@ -29,7 +30,7 @@ use crate::lower::pass::Outputs;
 use crate::lower::scope::{self, Stages, Usage};
 use crate::lower::{Bytes, Certainty, Sink, Texels, Transfers};
 use bindings::Bindings;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use pass::Pass;
 use std::sync::Arc;
 use vertices::Vertices;
@@ -60,7 +61,7 @@ pub struct Stamp {
 pub struct CommandBuffer {
     family: u32,
     device: Device,
-    recorder: Mutex<Option<Box<Recorder>>>,
+    recorder: Lock<Option<Box<Recorder>>>,
     /// Set while it is executable. A primary reads this while it holds its own recorder.
     finished: Mutex<Option<Arc<Recording>>>,
 }
@@ -128,7 +129,7 @@ impl CommandBuffer {
 }
 
 pub struct Locked<'a> {
-    recorder: MutexGuard<'a, Option<Box<Recorder>>>,
+    recorder: Guard<'a, Option<Box<Recorder>>>,
     is_blind: bool,
 }
 

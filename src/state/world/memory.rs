@@ -342,7 +342,7 @@ impl World {
                 recording.pushed.iter().for_each(&mut through);
                 for (set, positions) in &recording.arrays {
                     if let Body::Set { descriptors, .. } = &recording.programs[*set].object.body {
-                        descriptors.read().exposed(positions).for_each(&mut through);
+                        descriptors.lock().exposed(positions).for_each(&mut through);
                     }
                 }
             });

@@ -312,7 +312,7 @@ fn with_set<T>(
 ) -> Option<T> {
     let set = env.live(set)?.clone();
     let Body::Set { descriptors, .. } = &set.body else { return None };
-    Some(change(&mut descriptors.write(), env))
+    Some(change(&mut descriptors.lock(), env))
 }
 
 fn update_sets(call: &view::UpdateDescriptorSets, env: &mut Env) {

@@ -148,7 +148,7 @@ impl World {
                 {
                     writer.use_late_descriptors(
                         set.id,
-                        &descriptors.read(),
+                        &descriptors.lock(),
                         &uses.uses,
                         late.setting,
                     );
