@@ -176,7 +176,7 @@ impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
     }
 
     fn fields<F: Fields>(&mut self, fields: &'static [Field]) -> Result<()> {
-        let (start, fields) = (self.reader, if F::LIST.is_empty() { fields } else { F::LIST });
+        let start = self.reader;
         each_field::<F, Error>(
             fields,
             #[cfg_attr(not(debug_assertions), inline(always))]
