@@ -14,7 +14,8 @@ cargo build --locked --bin vkwitness --example shadow_cascades
 )
 
 use_cross_rust
-tests=(--lib --test codec --test audit_streams)
+# Emulated, the tests of flat memory over very long streams take too long.
+tests=(--lib --test codec --test audit_streams -- --skip flat::)
 for row in "aarch64-unknown-linux-gnu aarch64-linux-gnu aarch64" \
     "armv7-unknown-linux-gnueabihf arm-linux-gnueabihf arm"; do
     read -r target triple processor <<<"$row"
