@@ -65,6 +65,7 @@ fn with_a_current_replayer(stock: &GfxReconstruct) -> bool {
 fn vkcube() {
     attempt(|| {
         let (folder, program) = (Folder::new(), debian("vkcube", "--c 20")?);
+        // It keeps a present's semaphore for each frame in flight, not for each image.
         witness(&folder, &program, 0, &["semaphore-reuse"])?;
         let stock = GfxReconstruct::find()?;
         stock.calls(&folder, CAPTURE)?;
@@ -96,6 +97,7 @@ fn mpv() {
         )?
         // It refuses a software device unless asked for it by name.
         .args([format!("--vulkan-device={}", device.unwrap().1)]);
+        // Its transitions do not chain with the acquisition's wait, and lack the access of the load.
         witness(
             &folder,
             &program,
@@ -128,6 +130,7 @@ fn vkd3d_gears() {
     attempt(|| {
         let folder = Folder::new();
         let program = debian("vkd3d-gears", "")?.under(debian("timeout", "1.5")?);
+        // Nothing orders its clearing passes before the next one's load, nor its work before the present.
         witness(&folder, &program, 124, &["read-after-write"])?;
         read_and_replay(&folder, |_| true).map(drop)
     });
@@ -166,7 +169,7 @@ fn ffmpeg() {
         )?;
         let checksum = folder.run(&program).exits_with(0).stdout;
         assert_contains(&checksum, "MD5=");
-        assert_eq!(witness(&folder, &program, 0, &["layout-mismatch"])?.outcome.stdout, checksum);
+        assert_eq!(witness(&folder, &program, 0, &[])?.outcome.stdout, checksum);
         read_and_replay(&folder, with_a_current_replayer).map(drop)
     });
 }
