@@ -10,6 +10,7 @@ mod passes;
 mod player;
 mod queues;
 mod spellings;
+mod splits;
 mod stream;
 mod work;
 

@@ -1,7 +1,7 @@
 //! Every other spelling of a read or write of a buffer, each with the one barrier that it needs.
 
 use crate::stream::{EXTENT, Shader, Slot, Stream, call};
-use crate::work::{COPIED, FIRST, INDIRECT, NOTHING, Side, WRITTEN, newer, pick};
+use crate::work::{ANYTHING, COPIED, FIRST, INDIRECT, NOTHING, Side, WRITTEN, newer, pick};
 use ash::vk::{self, AccessFlags2 as Access, Handle, PipelineStageFlags2 as Stage};
 use vkwitness::schema::vk as raw;
 
@@ -16,12 +16,7 @@ struct At {
     image: u64,
 }
 
-const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
-const ANYTHING: Side = Side(
-    Stage::ALL_COMMANDS,
-    Access::from_raw(Access::MEMORY_READ.as_raw() | Access::MEMORY_WRITE.as_raw()),
-    GENERAL,
-);
+const GENERAL: vk::ImageLayout = ANYTHING.2;
 const INDICES: Side = Side::buffer(Stage::INDEX_INPUT, Access::INDEX_READ);
 const VERTICES: Side = Side::buffer(Stage::VERTEX_ATTRIBUTE_INPUT, Access::VERTEX_ATTRIBUTE_READ);
 const CONDITION: Side =

@@ -26,6 +26,11 @@ impl Side {
 }
 
 pub const NOTHING: Side = Side::buffer(Stage::NONE, Access::NONE);
+pub const ANYTHING: Side = Side(
+    Stage::ALL_COMMANDS,
+    Access::from_raw(Access::MEMORY_READ.as_raw() | Access::MEMORY_WRITE.as_raw()),
+    Layout::GENERAL,
+);
 pub const WRITTEN: Side =
     Side(Stage::TRANSFER, Access::TRANSFER_WRITE, Layout::TRANSFER_DST_OPTIMAL);
 pub const COPIED: Side = Side(Stage::TRANSFER, Access::TRANSFER_READ, Layout::TRANSFER_SRC_OPTIMAL);
