@@ -6,6 +6,8 @@
 //!   --peer FOLDER         holds GFXReconstruct's layer manifest and library; default: installed
 //!   --validation FOLDER   the same for Khronos validation; adds the comparison of audits alone
 //!   --trimmed             both wait for a range; adds the pause at a snapshot
+//!   --wide                runs the programs that are large in one way each
+//!   --scale N             makes those N times as large
 //!   --runs N              default 3
 //!   --frames N            default 20
 //! ```
@@ -34,6 +36,7 @@ mod support;
 
 mod measure;
 mod report;
+mod wide;
 mod workloads;
 
 use std::path::PathBuf;
@@ -47,6 +50,7 @@ struct Options {
     peer: Option<PathBuf>,
     validation: Option<PathBuf>,
     trimmed: bool,
+    scale: u32,
     runs: u32,
     frames: u32,
     workloads: Vec<&'static Workload>,
@@ -58,6 +62,7 @@ fn parse(mut arguments: &[&str]) -> Result<Options, String> {
         peer: None,
         validation: None,
         trimmed: false,
+        scale: 1,
         runs: 3,
         frames: 20,
         workloads: Vec::new(),
@@ -67,6 +72,10 @@ fn parse(mut arguments: &[&str]) -> Result<Options, String> {
         arguments = rest;
         if !argument.starts_with('-') {
             options.workloads.push(workloads::named(argument)?);
+            continue;
+        }
+        if *argument == "--wide" {
+            options.workloads.extend(wide::WIDE);
             continue;
         }
         if *argument == "--trimmed" {
@@ -79,6 +88,7 @@ fn parse(mut arguments: &[&str]) -> Result<Options, String> {
             "--vkwitness" => options.vkwitness = path(value)?,
             "--peer" => options.peer = Some(path(value)?),
             "--validation" => options.validation = Some(path(value)?),
+            "--scale" => options.scale = count(value)?,
             "--runs" => options.runs = count(value)?,
             "--frames" => options.frames = count(value)?,
             _ => return Err(format!("unknown option {argument}")),
@@ -143,9 +153,9 @@ fn main() -> ExitCode {
             println!("{}", workloads::warm());
             Ok(())
         }
-        ["--child", name, frames] => {
-            workloads::named(name).and_then(|it| count(frames).map(|n| it.run(n)))
-        }
+        ["--child", name, frames, scale] => workloads::named(name).and_then(|it| {
+            count(frames).and_then(|frames| count(scale).map(|scale| it.run(frames, scale)))
+        }),
         _ => parse(&arguments).and_then(|options| compare(&options)),
     };
     match outcome {

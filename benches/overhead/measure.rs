@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use crate::Options;
 use crate::workloads::{FRAME_PREFIX, SNAPSHOT, Workload};
@@ -26,35 +25,37 @@ impl Tool {
         [Self::Bare, Self::GfxReconstruct, Self::Vkwitness, Self::SyncValidation, Self::AuditAlone];
 }
 
-/// CPU time and wall time cover all processes from start to exit, so they include the work of
+/// CPU time covers all processes from start to exit, so it includes the work of
 /// `vkwitness run` itself. Peak memory is that of the largest process.
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub frames: f64,
     pub frame_ms: f64,
+    /// The slowest frame in a hundred.
+    pub slow_ms: f64,
     pub cpu_ms: f64,
-    pub wall_ms: f64,
     pub peak_mib: f64,
     pub file_mib: f64,
 }
 
 impl Sample {
     pub fn median(runs: &[Self]) -> Self {
-        let of = |field: fn(&Self) -> f64| median(runs.iter().map(field).collect());
+        let of =
+            |field: fn(&Self) -> f64| percentile(&mut Vec::from_iter(runs.iter().map(field)), 50);
         Self {
             frames: of(|it| it.frames),
             frame_ms: of(|it| it.frame_ms),
             cpu_ms: of(|it| it.cpu_ms),
-            wall_ms: of(|it| it.wall_ms),
+            slow_ms: of(|it| it.slow_ms),
             peak_mib: of(|it| it.peak_mib),
             file_mib: of(|it| it.file_mib),
         }
     }
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+fn percentile(values: &mut [f64], percent: usize) -> f64 {
     values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(0.0)
+    values.get(values.len() * percent / 100).copied().unwrap_or(0.0)
 }
 
 fn command(options: &Options, tool: Tool) -> Command {
@@ -131,7 +132,9 @@ pub fn sample(options: &Options, tool: Tool, workload: &Workload) -> Result<Samp
     let log_path = folder.path().join("output");
     let log = File::create(&log_path).unwrap();
     let mut command = command(options, tool);
-    command.args(["--child", workload.name, &options.frames.to_string()]).current_dir(&folder);
+    command
+        .args(["--child", workload.name, &options.frames.to_string(), &options.scale.to_string()])
+        .current_dir(&folder);
     if options.trimmed {
         // Both tools read this variable.
         let range = if workload.name == SNAPSHOT.name { "2-9" } else { "1000000-1000001" };
@@ -139,9 +142,7 @@ pub fn sample(options: &Options, tool: Tool, workload: &Workload) -> Result<Samp
     }
     command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
 
-    let start = Instant::now();
     let (status, usage) = run_to_end(&mut command)?;
-    let wall_ms = start.elapsed().as_secs_f64() * 1e3;
 
     let output = String::from_utf8_lossy(&fs::read(log_path).unwrap()).into_owned();
     if status != 0 {
@@ -158,14 +159,14 @@ pub fn sample(options: &Options, tool: Tool, workload: &Workload) -> Result<Samp
     if let Some(file) = evidence(tool).filter(|file| !has_run(file)) {
         return Err(format!("the layer wrote no {file}, so it cannot have loaded\n{output}"));
     }
-    let frames: Vec<f64> =
+    let mut frames: Vec<f64> =
         output.lines().filter_map(|line| line.strip_prefix(FRAME_PREFIX)?.parse().ok()).collect();
     let ms = |time: libc::timeval| time.tv_sec as f64 * 1e3 + time.tv_usec as f64 / 1e3;
     Ok(Sample {
         frames: frames.len() as f64,
-        frame_ms: median(frames),
+        frame_ms: percentile(&mut frames, 50),
+        slow_ms: percentile(&mut frames, 99),
         cpu_ms: ms(usage.ru_utime) + ms(usage.ru_stime),
-        wall_ms,
         peak_mib: usage.ru_maxrss as f64 / 1024.0,
         file_mib: captures.iter().map(|it| size_of_file(it)).sum::<f64>() / MIB,
     })

@@ -39,9 +39,9 @@ pub fn print(startup: &Row, rows: &[Row]) {
 fn table(startup: &Row, rows: &[Row], tools: [Tool; 2]) {
     let pair = |figure: &dyn Fn(Tool) -> f64| tools.map(|tool| rounded(figure(tool))).join(" / ");
     println!(
-        "| One frame | Bare, ms | Time added, ms | Ratio | CPU added, ms | Peak memory added, MiB | File, MiB |"
+        "| One frame | Bare, ms | Time added, ms | Ratio | Slowest in 100, ms | CPU added, ms | Peak memory added, MiB | File, MiB |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     for row in rows {
         let time_added = |tool| row.added(tool, |it| it.frame_ms);
         let cpu = |tool| row.per_frame(startup, tool, |it| it.cpu_ms);
@@ -50,6 +50,7 @@ fn table(startup: &Row, rows: &[Row], tools: [Tool; 2]) {
             rounded(row.of(Tool::Bare, |it| it.frame_ms)),
             pair(&time_added),
             rounded(time_added(tools[1]) / time_added(tools[0])),
+            pair(&|tool| row.added(tool, |it| it.slow_ms)),
             pair(&|tool| cpu(tool) - cpu(Tool::Bare)),
             pair(&|tool| row.added(tool, |it| it.peak_mib)),
             pair(&|tool| row.per_frame(startup, tool, |it| it.file_mib)),
@@ -59,8 +60,8 @@ fn table(startup: &Row, rows: &[Row], tools: [Tool; 2]) {
     println!(
         "\n{} takes {} ms bare; the tools add {} ms.",
         startup.workload.title,
-        rounded(startup.of(Tool::Bare, |it| it.wall_ms)),
-        pair(&|tool| startup.added(tool, |it| it.wall_ms)),
+        rounded(startup.of(Tool::Bare, |it| it.frame_ms)),
+        pair(&|tool| startup.added(tool, |it| it.frame_ms)),
     );
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use ash::vk;
 
 use crate::support::{Batch, Binding, Buffer, Cmd, Gpu, Graphics, ImageDesc, Pass, Pipeline, Use};
+use crate::wide::{self, WIDE};
 
 const DRAWS: u32 = 5_000;
 const MAPPING_BYTES: u64 = 256 << 20;
@@ -19,36 +20,31 @@ pub const FRAME_PREFIX: &str = "frame ms: ";
 pub struct Workload {
     pub name: &'static str,
     pub title: &'static str,
-    body: fn(&Frames),
+    pub gpu: fn() -> Gpu,
+    pub body: fn(&Frames),
 }
 
-pub const STARTUP: Workload = Workload { name: "startup", title: "Start and exit", body: |_| {} };
+pub const STARTUP: Workload =
+    Workload::new("startup", "Creating an instance and a device", |it| report_frame(it.startup));
 
 pub const SNAPSHOT: Workload =
-    Workload { name: "snapshot", title: "Snapshot of 2 GiB of buffers and images", body: snapshot };
+    Workload::new("snapshot", "Snapshot of 2 GiB of buffers and images", snapshot);
 
 pub const WORKLOADS: &[Workload] = &[
-    Workload { name: "draws", title: "5,000 draws, 4 calls each", body: |it| draws(it, 1) },
-    Workload { name: "threads4", title: "The same on each of 4 threads", body: |it| draws(it, 4) },
-    Workload {
-        name: "threads16",
-        title: "The same on each of 16 threads",
-        body: |it| draws(it, 16),
-    },
-    Workload { name: "sets", title: "5,000 draws, each with a new descriptor set", body: new_sets },
-    Workload { name: "clears", title: "1,000 clears, each between two barriers", body: clears },
-    Workload {
-        name: "objects",
-        title: "1,000 buffers and views made and destroyed",
-        body: objects,
-    },
-    Workload { name: "stream", title: "4 MiB streamed into a 256 MiB mapping", body: stream },
-    Workload { name: "scatter", title: "1,000 scattered 64-byte writes to it", body: scatter },
+    Workload::new("draws", "5,000 draws, 4 calls each", |it| draws(it, 1)),
+    Workload::new("threads4", "The same on each of 4 threads", |it| draws(it, 4)),
+    Workload::new("threads16", "The same on each of 16 threads", |it| draws(it, 16)),
+    Workload::new("sets", "5,000 draws, each with a new descriptor set", new_sets),
+    Workload::new("clears", "1,000 clears, each between two barriers", clears),
+    Workload::new("objects", "1,000 buffers and views made and destroyed", objects),
+    Workload::new("stream", "4 MiB streamed into a 256 MiB mapping", stream),
+    Workload::new("scatter", "1,000 scattered 64-byte writes to it", scatter),
 ];
 
 pub fn named(name: &str) -> Result<&'static Workload, String> {
-    WORKLOADS.iter().chain([&STARTUP, &SNAPSHOT]).find(|it| it.name == name).ok_or_else(|| {
-        let names: Vec<_> = WORKLOADS.iter().map(|it| it.name).collect();
+    let all = || WORKLOADS.iter().chain(WIDE).chain([&STARTUP, &SNAPSHOT]);
+    all().find(|it| it.name == name).ok_or_else(|| {
+        let names: Vec<_> = all().map(|it| it.name).collect();
         format!("no workload is named {name}; there are {}", names.join(", "))
     })
 }
@@ -57,29 +53,45 @@ pub fn named(name: &str) -> Result<&'static Workload, String> {
 pub fn warm() -> String {
     let gpu = Gpu::new(&[]);
     Drawing::new(&gpu);
+    wide::warm();
     gpu.properties.device_name_as_c_str().unwrap().to_string_lossy().into()
 }
 
 impl Workload {
-    pub fn run(&self, limit: u32) {
-        (self.body)(&Frames { gpu: Gpu::new(&[]), limit });
+    pub const fn new(name: &'static str, title: &'static str, body: fn(&Frames)) -> Self {
+        Self { name, title, gpu: || Gpu::new(&[]), body }
+    }
+
+    pub fn run(&self, limit: u32, scale: u32) {
+        let start = Instant::now();
+        (self.body)(&Frames { gpu: (self.gpu)(), startup: start.elapsed(), limit, scale });
     }
 }
 
-struct Frames {
-    gpu: Gpu,
+fn report_frame(time: Duration) {
+    println!("{FRAME_PREFIX}{}", time.as_secs_f64() * 1e3);
+}
+
+pub struct Frames {
+    pub gpu: Gpu,
+    startup: Duration,
     limit: u32,
+    scale: u32,
 }
 
 impl Frames {
+    pub fn scaled(&self, count: u32) -> u32 {
+        count * self.scale
+    }
+
     /// Times `prepare` and the submission of `commands`, frame after frame.
-    fn time(&self, commands: &[Cmd], mut prepare: impl FnMut(u32)) {
+    pub fn time(&self, commands: &[Cmd], mut prepare: impl FnMut(u32)) {
         let (fence, first) = (self.gpu.fence("frame"), Instant::now());
         for frame in 0..self.limit {
             let start = Instant::now();
             prepare(frame);
             self.gpu.legacy_submit(Batch::of(commands).fence(fence));
-            println!("{FRAME_PREFIX}{}", start.elapsed().as_secs_f64() * 1e3);
+            report_frame(start.elapsed());
             self.gpu.wait_and_reset(fence);
             if frame + 1 >= ENOUGH_FRAMES && first.elapsed() > ENOUGH_TIME {
                 break;
@@ -88,7 +100,7 @@ impl Frames {
     }
 
     /// The same for frames that record one command buffer.
-    fn time_recording(&self, mut record: impl FnMut(Cmd, u32)) {
+    pub fn time_recording(&self, mut record: impl FnMut(Cmd, u32)) {
         let cmd = self.gpu.primary("frame");
         self.time(&[cmd], |frame| _ = cmd.record(|cmd| record(cmd, frame)));
     }
@@ -231,7 +243,7 @@ fn objects(frames: &Frames) {
 }
 
 /// Words that do not compress.
-fn noise(count: usize) -> Vec<u32> {
+pub fn noise(count: usize) -> Vec<u32> {
     let mut random = fastrand::Rng::with_seed(1);
     (0..count).map(|_| random.u32(..)).collect()
 }
@@ -279,5 +291,5 @@ fn snapshot(Frames { gpu, .. }: &Frames) {
     });
     let start = Instant::now();
     (0..2).for_each(|_| gpu.legacy_submit(Batch::of(&[])));
-    println!("{FRAME_PREFIX}{}", start.elapsed().as_secs_f64() * 1e3);
+    report_frame(start.elapsed());
 }
