@@ -2,9 +2,11 @@
 
 mod area;
 mod map;
+mod occupants;
 
 pub use area::Area;
 pub use map::RangeMap;
+pub use occupants::{Occupants, depth};
 
 /// Bytes of a buffer or allocation, or subresources of an image in their linear numbering.
 pub type Span = std::ops::Range<u64>;

@@ -307,21 +307,11 @@ impl Allocation {
         }
     }
 
-    /// Notes an access of submitted work, and says whether it is that work's first here.
-    pub fn start(
-        &mut self,
-        work: Work,
-        bytes: Range<usize>,
-        kind: DeviceUse,
-        sink: &mut dyn Sink,
-    ) -> bool {
-        let Some(bytes) = self.clip(&bytes) else { return false };
-        let is_first = [&self.reads, &self.writes]
-            .iter()
-            .all(|list| list.last().is_none_or(|last| last.work != work));
+    /// Notes an access of submitted work.
+    pub fn start(&mut self, work: Work, bytes: Range<usize>, kind: DeviceUse, sink: &mut dyn Sink) {
+        let Some(bytes) = self.clip(&bytes) else { return };
         if kind == DeviceUse::Reads {
-            self.reads.push(Pending { work, bytes, kind });
-            return is_first;
+            return self.reads.push(Pending { work, bytes, kind });
         }
         match &mut self.mapping {
             None => self.written_unseen.insert(bytes.clone()),
@@ -338,7 +328,10 @@ impl Allocation {
             Some(_) => {}
         }
         self.writes.push(Pending { work, bytes, kind });
-        is_first
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.reads.is_empty() || !self.writes.is_empty()
     }
 
     /// Lists the pending writes to shadowed memory that `wanted` picks. No large range covers a small
@@ -382,10 +375,9 @@ impl Allocation {
         self.mapping.iter().for_each(|mapping| mapping.show(run.clone()));
     }
 
-    pub fn finish(&mut self, finished: &[Work], sink: &mut dyn Sink) {
-        self.reads.retain(|read| !finished.contains(&read.work));
-        let done: Vec<_> =
-            self.writes.extract_if(.., |write| finished.contains(&write.work)).collect();
+    pub fn finish(&mut self, has_finished: impl Fn(Work) -> bool, sink: &mut dyn Sink) {
+        self.reads.retain(|read| !has_finished(read.work));
+        let done: Vec<_> = self.writes.extract_if(.., |write| has_finished(write.work)).collect();
         if self.is_shadowed() {
             return;
         }

@@ -8,6 +8,12 @@ pub fn differing(a: &[u8], b: &[u8], bridge: usize, mut found: impl FnMut(Range<
     if a == b {
         return;
     }
+    if bridge >= a.len() {
+        let mut differences =
+            a.iter().zip(b).enumerate().filter(|(_, (a, b))| a != b).map(|it| it.0);
+        let first = differences.next().unwrap_or(0);
+        return found(first..differences.next_back().unwrap_or(first) + 1);
+    }
     let mut open: Option<Range<usize>> = None;
     let mut add = |run: Range<usize>| match &mut open {
         Some(last) if run.start - last.end < bridge.max(1) => last.end = run.end,

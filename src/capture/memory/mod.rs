@@ -71,8 +71,8 @@ pub struct Tracker {
     allocations: FxHashMap<Id, Allocation>,
     /// Those that the host can write now.
     open: BTreeSet<Id>,
-    /// The allocations that each unfinished piece of work touches.
-    work: FxHashMap<Work, SmallVec<[Id; 4]>>,
+    /// Those that unfinished work touches.
+    busy: BTreeSet<Id>,
     /// The allocation behind each resource whose writes the auditor does not report.
     opaque: FxHashMap<Id, SmallVec<[Id; 1]>>,
     blind: bool,
@@ -90,13 +90,13 @@ impl Tracker {
     pub const DRIVER_WORK: Work = Work(u64::MAX - 1);
 
     pub fn new(method: Method) -> Self {
-        let (allocations, open, work, opaque) = Default::default();
+        let (allocations, open, busy, opaque) = Default::default();
         Self {
             method,
             watcher: None,
             allocations,
             open,
-            work,
+            busy,
             opaque,
             blind: false,
             was_asked: false,
@@ -204,8 +204,8 @@ impl Tracker {
 
     /// Looks for host writes to what pending work reads, ahead of a call that may retire that work.
     pub fn scan_pending_reads(&mut self, sink: &mut dyn Sink) {
-        for id in self.busy() {
-            if let Some(allocation) = self.allocations.get_mut(&id)
+        for id in &self.busy {
+            if let Some(allocation) = self.allocations.get_mut(id)
                 && let Some(bytes) = allocation.pending_reads()
             {
                 allocation.scan(bytes, self.watcher.as_ref(), sink);
@@ -217,37 +217,42 @@ impl Tracker {
     pub fn start(&mut self, accesses: impl Iterator<Item = DeviceAccess>, sink: &mut dyn Sink) {
         for DeviceAccess { work, memory, bytes, kind } in accesses {
             let Some(allocation) = self.allocations.get_mut(&memory) else { continue };
-            if allocation.start(work, narrow(&bytes), kind, sink) {
-                self.work.entry(work).or_default().push(memory);
-            }
+            allocation.start(work, narrow(&bytes), kind, sink);
+            self.busy.insert(memory);
         }
     }
 
     /// Shows the host the results of work that it has just seen `finished`, and of any other work:
     /// it may know more than the auditor does.
     pub fn refresh(&mut self, finished: &[Work], sink: &mut dyn Sink) {
-        let (busy, everything) = (self.busy(), finished.is_empty() || self.blind);
+        let everything = finished.is_empty() || self.blind;
+        let mut finished = SmallVec::<[Work; 8]>::from_slice(finished);
+        finished.sort_unstable();
+        let has_finished = |work| finished.binary_search(&work).is_ok();
         // Slow memory is not read for work that is probably still running.
-        self.fetch(&busy, |memory, work| everything || memory.cached || finished.contains(&work));
-        for id in &busy {
-            self.allocations.get_mut(id).into_iter().for_each(|it| it.finish(finished, sink));
-        }
-        finished.iter().for_each(|work| drop(self.work.remove(work)));
+        self.fetch(|memory, work| everything || memory.cached || has_finished(work));
+        self.busy.retain(|id| {
+            self.allocations.get_mut(id).is_some_and(|allocation| {
+                allocation.finish(has_finished, sink);
+                allocation.is_busy()
+            })
+        });
         self.was_asked = true;
     }
 
     /// For a program that polls mapped memory, and so has not asked Vulkan since the last call.
     pub fn refresh_unasked(&mut self) {
         if !std::mem::take(&mut self.was_asked) {
-            self.fetch(&self.busy(), |_, _| true);
+            self.fetch(|_, _| true);
         }
     }
 
     /// Copies results to the shadow pages. The host may be polling a flag that vouches for the rest,
     /// so the smaller a range is, the earlier it is read and the later it is shown.
-    fn fetch(&mut self, busy: &[Id], wanted: impl Fn(&Memory, Work) -> bool) {
+    fn fetch(&mut self, wanted: impl Fn(&Memory, Work) -> bool) {
         let mut results: Vec<(Id, Results)> = Vec::new();
-        for (id, allocation) in busy.iter().filter_map(|id| Some((*id, self.allocations.get(id)?)))
+        for (id, allocation) in
+            self.busy.iter().filter_map(|id| Some((*id, self.allocations.get(id)?)))
         {
             allocation
                 .results(|work| wanted(&allocation.memory, work), |it| results.push((id, it)));
@@ -266,7 +271,7 @@ impl Tracker {
 
     /// Whether work that is still running may write to shadowed memory.
     pub fn has_pending_results(&self) -> bool {
-        self.busy()
+        self.busy
             .iter()
             .filter_map(|id| self.allocations.get(id))
             .any(Allocation::has_pending_results)
@@ -323,12 +328,5 @@ impl Tracker {
             kind: DeviceUse::MayWrite,
         };
         self.start(std::iter::once(access), sink);
-    }
-
-    fn busy(&self) -> SmallVec<[Id; 16]> {
-        let mut ids: SmallVec<_> = self.work.values().flatten().copied().collect();
-        ids.sort_unstable();
-        ids.dedup();
-        ids
     }
 }

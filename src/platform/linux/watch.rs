@@ -8,6 +8,7 @@ use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
@@ -95,7 +96,7 @@ impl Watcher {
         found: &mut dyn FnMut(Range<usize>),
     ) -> io::Result<()> {
         let pagemap = self.pagemap.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        let mut regions = [page_region { start: 0, end: 0, categories: 0 }; 256];
+        let mut regions = [const { MaybeUninit::<page_region>::uninit() }; 256];
         let mut start = addresses.start as u64;
         while start < addresses.end as u64 {
             // Untouched pages are left unprotected: they need no page tables, so scans skip them.
@@ -115,9 +116,11 @@ impl Watcher {
             };
             // SAFETY: the request takes this struct, and `regions` has room for what it asks.
             let count = unsafe { control(pagemap, PAGEMAP_SCAN, &mut request)? };
-            regions[..count]
-                .iter()
-                .for_each(|region| found(region.start as usize..region.end as usize));
+            for region in &regions[..count] {
+                // SAFETY: the kernel has filled so many.
+                let region = unsafe { region.assume_init_ref() };
+                found(region.start as usize..region.end as usize);
+            }
             start = request.walk_end;
         }
         Ok(())

@@ -5,7 +5,7 @@ use super::queue::{Batch, Point};
 use super::{State, World};
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Result};
-use crate::range::{self, EVERYTHING, RangeMap, Span};
+use crate::range::{self, EVERYTHING, Occupants, RangeMap, Span};
 use crate::schema::{Format, Op};
 use crate::state::Env;
 use crate::state::effects::{DeviceAccess, DeviceUse, Work};
@@ -24,8 +24,8 @@ const MAX_PIECES: usize = 4096;
 pub struct Allocation {
     pub was_mapped: bool,
     pub written: RangeMap<()>,
-    /// The slots of the resources over each range.
-    pub bound: RangeMap<SmallVec<[u32; 2]>>,
+    /// The slots of its resources.
+    pub bound: Occupants,
     unflushed: RangeMap<()>,
 }
 
@@ -34,7 +34,7 @@ impl Allocation {
         let mut allocation = Self {
             was_mapped: false,
             written: RangeMap::default(),
-            bound: RangeMap::default(),
+            bound: Occupants::default(),
             unflushed: RangeMap::default(),
         };
         if is_written {
@@ -181,26 +181,29 @@ impl World {
             return None;
         }
         let allocation = self.slots.allocation(&memory)?;
-        let (bytes, mut aliases) = (clipped(least), SmallVec::<[u32; 4]>::new());
+        let bytes = clipped(least);
         if resource.image().is_some() || self.is_in_snapshot {
             allocation.write(&bytes);
         }
-        if allocation.bound.get(&bytes).any(|it| it.1.len() >= MAX_ALIASES) {
+        let mut aliases = SmallVec::<[_; MAX_ALIASES]>::new();
+        allocation.bound.overlapping(&bytes).for_each(|alias| aliases.push(alias));
+        let depth = match aliases.len() + 1 < MAX_ALIASES {
+            true => 0,
+            false => range::depth(aliases.iter().map(|alias| alias.0.clone())),
+        };
+        if depth >= MAX_ALIASES {
             self.unchecked.add(Unchecked::ForeignMemory, 1);
             allocation.write(&bytes);
             resource.estrange();
             return None;
         }
-        allocation.bound.update(&bytes, SmallVec::new, |_, slots| {
-            aliases.extend_from_slice(slots);
-            slots.push(object.slot);
-        });
-        aliases.sort_unstable();
-        aliases.dedup();
+        allocation.bound.insert(&bytes, object.slot);
         // Those that come later are not listed, and may then write these unseen.
-        let is_crowded = allocation.bound.get(&bytes).any(|it| it.1.len() >= MAX_ALIASES);
+        let is_crowded = depth + 1 == MAX_ALIASES;
         let has_aliases = !aliases.is_empty();
-        for number in aliases.into_iter().chain(has_aliases.then_some(object.slot)) {
+        for number in
+            aliases.into_iter().map(|alias| alias.1).chain(has_aliases.then_some(object.slot))
+        {
             let resource = self.slots.at(number)?.object.resource()?;
             resource.is_aliased.set();
             if is_crowded {
@@ -225,14 +228,8 @@ impl World {
                 }
                 if let Some(binding) = resource.binding.get()
                     && let Some(Allocation { bound, .. }) = self.slots.allocation(&binding.memory)
-                    && bound.get(&binding.bytes).any(|it| it.1.contains(&object.slot))
                 {
-                    let mut emptied = SmallVec::<[Span; 2]>::new();
-                    bound.change(&binding.bytes, |span, slots| {
-                        slots.retain(|slot| *slot != object.slot);
-                        emptied.extend(slots.is_empty().then(|| span.clone()));
-                    });
-                    emptied.iter().for_each(|span| bound.remove(span));
+                    bound.remove(binding.bytes.start, object.slot);
                 }
             }
             _ => {}

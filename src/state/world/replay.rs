@@ -348,12 +348,11 @@ impl Replay<'_, '_> {
         let binding =
             subject.resource.binding.get().filter(|_| subject.resource.is_aliased.get())?;
         let bytes = binding.bytes_of(subject.resource, subject.span);
-        let bound = self.slots.allocation(&binding.memory)?.bound.get(&bytes);
+        let bound = self.slots.allocation(&binding.memory)?.bound.overlapping(&bytes);
         let mut numbers = SmallVec::<[u32; 8]>::from_iter(
-            bound.flat_map(|it| it.1).copied().filter(|it| *it != subject.used.object.slot),
+            bound.map(|it| it.1).filter(|it| *it != subject.used.object.slot),
         );
         numbers.sort_unstable();
-        numbers.dedup();
         for number in numbers {
             if let Some(super::Slot { object, state: State::Resource(tracked), .. }) =
                 self.slots.at(number)
