@@ -130,8 +130,8 @@ impl Set {
         at.map_or(self.layout.size, |at| bindings[at].first + element as usize)
     }
 
-    fn put(&mut self, binding: u32, element: u32, new: impl Iterator<Item = Descriptor>) {
-        for (descriptor, place) in new.zip(self.place(binding, element)..self.layout.size) {
+    fn put(&mut self, first: usize, new: impl Iterator<Item = Descriptor>) {
+        for (descriptor, place) in new.zip(first..self.layout.size) {
             if place >= self.descriptors.len() {
                 self.descriptors.resize(place + 1, Descriptor::Unwritten);
             }
@@ -140,17 +140,25 @@ impl Set {
     }
 
     fn update(&mut self, write: view::WriteDescriptorSet) {
-        let (ty, binding, element) =
-            (write.descriptor_type, write.dst_binding, write.dst_array_element);
-        let structures = write.next.find::<view::WriteDescriptorSetAccelerationStructureKHR>();
-        let inline = write.next.find::<view::WriteDescriptorSetInlineUniformBlock>();
-        let structures = structures.map(|it| it.acceleration_structures).unwrap_or_default();
-        // The encoder has left out the arrays that this type does not use.
-        self.put(binding, element, write.image_info.map(|info| Descriptor::image(ty, info)));
-        self.put(binding, element, write.buffer_info.map(|info| Descriptor::buffer(ty, info)));
-        let handles = write.texel_buffer_view.chain(structures);
-        self.put(binding, element, handles.map(|id| Descriptor::Handle { ty, id }));
-        self.put(binding, element, inline.into_iter().flat_map(|it| it.data).map(Descriptor::Byte));
+        let (ty, first) =
+            (write.descriptor_type, self.place(write.dst_binding, write.dst_array_element));
+        match ty {
+            vk::DESCRIPTOR_TYPE_INLINE_UNIFORM_BLOCK => {
+                let block = write.next.find::<view::WriteDescriptorSetInlineUniformBlock>();
+                self.put(first, block.into_iter().flat_map(|it| it.data).map(Descriptor::Byte));
+            }
+            vk::DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR => {
+                let link = write.next.find::<view::WriteDescriptorSetAccelerationStructureKHR>();
+                let structures = link.into_iter().flat_map(|it| it.acceleration_structures);
+                self.put(first, structures.map(|id| Descriptor::Handle { ty, id }));
+            }
+            // The encoder has left out the arrays that this type does not use.
+            _ => {
+                self.put(first, write.image_info.map(|info| Descriptor::image(ty, info)));
+                self.put(first, write.buffer_info.map(|info| Descriptor::buffer(ty, info)));
+                self.put(first, write.texel_buffer_view.map(|id| Descriptor::Handle { ty, id }));
+            }
+        }
     }
 
     fn apply(
@@ -175,7 +183,7 @@ impl Set {
             _ => data.buffers.next().map(|info| Descriptor::buffer(ty, info)),
         };
         let new = std::iter::from_fn(next).take(entry.descriptor_count as usize);
-        self.put(entry.dst_binding, entry.dst_array_element, new);
+        self.put(self.place(entry.dst_binding, entry.dst_array_element), new);
     }
 
     /// One `VkWriteDescriptorSet` for each run of restorable descriptors.
@@ -330,7 +338,7 @@ impl Descriptors {
             .map(|place| source.descriptors.get(place).copied().unwrap_or_default())
             .collect();
         if let Some(set) = self.sets.get_mut(&copy.dst_set) {
-            set.put(copy.dst_binding, copy.dst_array_element, copied.into_iter());
+            set.put(set.place(copy.dst_binding, copy.dst_array_element), copied.into_iter());
         }
     }
 

@@ -10,7 +10,7 @@ use crate::codec::view::{self, decode};
 use crate::codec::{Id, Reader, Result, walk};
 use crate::format::annotation::StackId;
 use crate::schema::{COMMANDS, HandleType, Op, vk};
-use parking_lot::Mutex;
+use crate::state::lock::Lock;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -40,7 +40,7 @@ pub struct Recording {
     ended: u64,
 }
 
-pub type Shared = Arc<Mutex<Recording>>;
+pub type Shared = Arc<Lock<Recording>>;
 
 #[inline]
 fn has_lasting_effect(op: Op) -> bool {
@@ -74,7 +74,7 @@ fn read_call<'a>(reader: &mut Reader<'a>) -> Option<Call<'a>> {
 }
 
 impl Recording {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, Call { command, payload, stack }: Call) {
         if has_lasting_effect(command.op) {
             self.lasting.push(self.bytes.len());
@@ -129,7 +129,7 @@ impl Recordings {
                 for id in call.command_buffers {
                     objects.add(id, HandleType::COMMAND_BUFFER, call.device, info.command_pool);
                     let recording = Recording { level: info.level, ..Recording::default() };
-                    self.all.insert(id, Arc::new(recording.into()));
+                    self.all.insert(id, Arc::new(Lock::new(recording)));
                 }
             }
             Op::BeginCommandBuffer => {

@@ -26,7 +26,7 @@ impl Tap {
     }
 
     /// Takes in the thread's next call, which is at `next`. Afterwards `producer` is where it goes.
-    #[inline(never)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn call(&mut self, call: Call, next: Position, producer: &mut Option<Producer>) {
         if call.command.timing != Timing::Recorded {
             return self.catch_up(next, producer).observe(call);
@@ -39,12 +39,21 @@ impl Tap {
                     return recording.push(call);
                 }
             }
-            let Some(recording) = self.catch_up(next, producer).ledger.recordings.get(id) else {
+            if !self.recall(id, next, producer) {
                 return;
-            };
-            self.recent.rotate_right(1);
-            self.recent[0] = Some((id, recording));
+            }
         }
+    }
+
+    /// Puts a command buffer among the recent ones, if the ledger has it.
+    #[cold]
+    fn recall(&mut self, id: Id, next: Position, producer: &mut Option<Producer>) -> bool {
+        let Some(recording) = self.catch_up(next, producer).ledger.recordings.get(id) else {
+            return false;
+        };
+        self.recent.rotate_right(1);
+        self.recent[0] = Some((id, recording));
+        true
     }
 
     /// Comes before any block that is not a call.
@@ -59,6 +68,7 @@ impl Tap {
     }
 
     /// Waits for a snapshot that is being taken.
+    #[inline(never)]
     fn catch_up(
         &mut self,
         next: Position,

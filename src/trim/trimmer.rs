@@ -73,6 +73,7 @@ impl State {
         self.streams.last().filter(|_| self.is_open)
     }
 
+    #[inline(never)]
     pub(super) fn observe(&mut self, call: Call) {
         self.schedule.submit +=
             u64::from(matches!(call.command.op, Op::QueueSubmit | Op::QueueSubmit2));
