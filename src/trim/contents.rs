@@ -151,6 +151,16 @@ pub fn write(
     // A transient attachment has nothing to keep.
     unread += unreadable.iter().filter(|it| !it.1.is_transient).count();
     write_layouts(unreadable, script);
+    unread + restore(device, readings, gpu, script)
+}
+
+/// Returns how many of the readings failed.
+fn restore(
+    device: Id,
+    mut readings: Vec<Reading>,
+    gpu: &mut dyn Gpu,
+    script: &mut Script,
+) -> usize {
     // Where images share memory, the one that was used last has it.
     readings.sort_by_key(|reading| reading.image.map(|image| image.last_use));
     let mut restored = FxHashSet::default();
@@ -168,7 +178,7 @@ pub fn write(
     readings.retain(|reading| !restored.contains(&reading.id));
     let failed = readings.iter().filter_map(|it| Some((it.id, it.image?, it.queue)));
     write_layouts(failed.collect(), script);
-    unread + readings.len()
+    readings.len()
 }
 
 /// Gives images without contents their layouts.
