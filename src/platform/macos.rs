@@ -29,6 +29,14 @@ pub fn is_readable(address: *const u8, size: usize) -> bool {
     unsafe { libc::msync(address.wrapping_sub(lead) as _, lead + size, libc::MS_ASYNC) == 0 }
 }
 
+pub struct Pages(memmap2::MmapRaw);
+
+impl Pages {
+    pub fn addresses(&self) -> Range<usize> {
+        self.0.as_ptr() as usize..self.0.as_ptr() as usize + self.0.len()
+    }
+}
+
 /// Every page counts as written.
 pub struct Watcher;
 
@@ -36,6 +44,14 @@ impl Watcher {
     pub fn new(_track_writes: bool, explain: fn(&io::Error)) -> Self {
         explain(&io::ErrorKind::Unsupported.into());
         Self
+    }
+
+    pub fn pages(&mut self, size: usize) -> Option<Pages> {
+        Some(Pages(zeroed_pages(size)?.into()))
+    }
+
+    pub fn unwritten(&self) -> Vec<Range<usize>> {
+        Vec::new()
     }
 
     pub fn watch(&self, _: Range<usize>) -> bool {

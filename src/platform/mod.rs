@@ -31,8 +31,8 @@ pub use family::data_folder;
 pub use family::{check_size_limit, create_private_folder, lock, private_file, write_all_at};
 pub use kernel::{can_pin_files_in, reserve};
 // Memory
-pub use family::{Pages, page_size, watchable_pages};
-pub use kernel::{Watcher, is_readable, prefault, zeroed_pages};
+pub use family::page_size;
+pub use kernel::{Pages, Watcher, is_readable, prefault, zeroed_pages};
 // Threads and this process
 pub use family::exit_at_once;
 pub use family::{ThreadExit, await_sync_file, forks, quietly, watch_process};

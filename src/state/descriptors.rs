@@ -5,12 +5,13 @@
 
 use super::Env;
 use super::object::{Body, Object, Resource, View, Window};
+use crate::codec::Id;
 use crate::codec::view::CopyDescriptorSet;
 use crate::lower::descriptor::{Binding, SetLayout, Written};
 use crate::range::{self, Span};
 use crate::schema::{HandleType, vk};
 use smallvec::SmallVec;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 const DENSE: u64 = 128;
@@ -62,9 +63,42 @@ pub struct Descriptors {
 
 #[derive(Default)]
 struct Sparse {
-    all: BTreeMap<u64, Descriptor>,
-    /// The positions through which a shader could write bytes that the host can see.
-    exposed: BTreeSet<u64>,
+    /// Each with whether `exposed` counts it.
+    all: BTreeMap<u64, (Descriptor, bool)>,
+    /// Those through which a shader could write bytes that the host can see. Every submit lists
+    /// them, so the ones of one object in a block of positions are merged, and counted.
+    exposed: BTreeMap<(u64, Id), (Descriptor, u32)>,
+}
+
+impl Sparse {
+    const BLOCK: u64 = 4096;
+
+    fn key(position: u64, descriptor: &Descriptor) -> (u64, Id) {
+        (position / Self::BLOCK, descriptor.object.as_ref().map_or(Id::NULL, |it| it.id))
+    }
+
+    fn insert(&mut self, position: u64, descriptor: Descriptor, is_exposed: bool) {
+        if is_exposed {
+            let merged = self.exposed.entry(Self::key(position, &descriptor));
+            let (merged, count) = merged.or_insert_with(|| (descriptor.clone(), 0));
+            merged.bytes = range::hull(&merged.reach(), &descriptor.reach());
+            *count += 1;
+        }
+        let replaced = self.all.insert(position, (descriptor, is_exposed));
+        self.uncount(position, replaced);
+    }
+
+    fn uncount(&mut self, position: u64, gone: Option<(Descriptor, bool)>) {
+        if let Some((descriptor, true)) = gone
+            && let Entry::Occupied(mut merged) =
+                self.exposed.entry(Self::key(position, &descriptor))
+        {
+            merged.get_mut().1 -= 1;
+            if merged.get().1 == 0 {
+                merged.remove();
+            }
+        }
+    }
 }
 
 impl Descriptors {
@@ -92,17 +126,17 @@ impl Descriptors {
     pub fn get(&self, position: u64) -> Option<&Descriptor> {
         match position < DENSE {
             true => self.dense.get(position as usize)?.as_ref(),
-            false => self.sparse.as_ref()?.all.get(&position),
+            false => self.sparse.as_ref()?.all.get(&position).map(|it| &it.0),
         }
     }
 
-    /// The descriptors among `positions` through which a shader could write what the host can see.
+    /// Descriptors that cover those among `positions` through which a shader could write what the host can see.
     pub fn exposed(&self, positions: &Span) -> impl Iterator<Item = &Descriptor> {
         let dense = range::common(positions, &(0..self.dense.len() as u64));
-        let among = positions.start..positions.end.max(positions.start);
-        let sparse =
-            self.sparse.iter().flat_map(move |it| it.exposed.range(among.clone())).copied();
-        let held = dense.chain(sparse).filter_map(|position| self.get(position));
+        let blocks = (positions.start / Sparse::BLOCK, Id::NULL)
+            ..(positions.end.max(positions.start).div_ceil(Sparse::BLOCK), Id::NULL);
+        let sparse = self.sparse.iter().flat_map(move |it| it.exposed.range(blocks.clone()));
+        let held = dense.filter_map(|position| self.get(position)).chain(sparse.map(|it| &it.1.0));
         held.filter(|it| it.writable().is_some_and(|resource| resource.is_exposed.get()))
     }
 
@@ -134,7 +168,7 @@ impl Descriptors {
             .sparse
             .iter()
             .flat_map(|it| it.all.range(positions.clone()))
-            .map(|(at, it)| (*at, it));
+            .map(|(at, it)| (*at, &it.0));
         dense.chain(sparse).map(|(at, it)| (at - positions.start, it.clone())).collect()
     }
 
@@ -148,8 +182,8 @@ impl Descriptors {
         while let Some(sparse) = &mut self.sparse
             && let Some((&position, _)) = sparse.all.range(positions.clone()).next()
         {
-            sparse.all.remove(&position);
-            sparse.exposed.remove(&position);
+            let gone = sparse.all.remove(&position);
+            sparse.uncount(position, gone);
         }
         for (distance, descriptor) in copied {
             self.set(&binding, positions.start + distance, descriptor);
@@ -182,11 +216,7 @@ impl Descriptors {
             self.dense.reserve_exact((size.min(DENSE) - position) as usize);
             return self.dense.push(Some(descriptor));
         }
-        let sparse = self.sparse.get_or_insert_default();
-        match writable.is_some_and(|resource| resource.is_exposed.get()) {
-            true => sparse.exposed.insert(position),
-            false => sparse.exposed.remove(&position),
-        };
-        sparse.all.insert(position, descriptor);
+        let is_exposed = writable.is_some_and(|resource| resource.is_exposed.get());
+        self.sparse.get_or_insert_default().insert(position, descriptor, is_exposed);
     }
 }

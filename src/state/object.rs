@@ -96,8 +96,7 @@ pub struct Device {
     /// `VK_KHR_maintenance9` makes many ownership transfers optional, and slices of 3D images
     /// subresources of their own.
     pub has_maintenance9: bool,
-    /// One bit for each memory type that is not host-visible.
-    pub hidden_types: u32,
+    pub physical: Id,
 }
 
 #[derive(Clone, Copy, Debug)]

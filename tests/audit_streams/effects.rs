@@ -104,3 +104,25 @@ fn an_unknown_shader_may_write_any_buffer_whose_address_was_taken() {
         assert_eq!(started(s), [(memory, 0..64, MayWrite)]);
     });
 }
+
+#[test]
+fn a_large_array_lists_each_mapped_buffer_while_any_entry_has_it() {
+    both_ways(|s| {
+        let ((first, memory), (second, other)) = (s.mapped_buffer(4096), s.mapped_buffer(64));
+        let layout = s.set_layout(vk::DescriptorType::STORAGE_BUFFER, 10_000);
+        let set = s.set(layout);
+        for (element, offset) in [(200, 0), (201, 64), (9_000, 1024)] {
+            s.describe(set, element, first, offset, 64);
+        }
+        dispatch(s, Shader::WritesArray, set);
+        assert_eq!(started(s), [(memory, 0..128, MayWrite), (memory, 1024..1088, MayWrite)]);
+        call!(s, vkDeviceWaitIdle(DEVICE));
+        [200, 9_000].into_iter().for_each(|element| s.describe(set, element, second, 0, 64));
+        dispatch(s, Shader::WritesArray, set);
+        assert_eq!(started(s), [(memory, 0..128, MayWrite), (other, 0..64, MayWrite)]);
+        call!(s, vkDeviceWaitIdle(DEVICE));
+        s.describe(set, 201, second, 0, 64);
+        dispatch(s, Shader::WritesArray, set);
+        assert_eq!(started(s), [(other, 0..64, MayWrite)]);
+    });
+}

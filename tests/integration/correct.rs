@@ -93,6 +93,14 @@ fn undefined_before_each_overwrite_is_only_a_note() {
     });
 }
 
+#[test]
+fn results_arrive_before_a_shared_semaphore_shows_them() {
+    attempt(|| {
+        let folder = Folder::new();
+        behaves(&folder, &[], &scenario("results_by_shared_semaphore").with_hardware_layer(&folder))
+    });
+}
+
 fn behaves_and_replays(name: &str, tracking: &str) -> Checked {
     let folder = Folder::new();
     let options = ["--set", &format!("memory_tracking={tracking}")];

@@ -94,6 +94,10 @@ impl Allocation {
         self.mapping.as_ref().is_some_and(Mapping::is_shadowed)
     }
 
+    pub fn is_among(&self, unwritten: &[Range<usize>]) -> bool {
+        self.mapping.as_ref().is_some_and(|mapping| mapping.is_among(unwritten))
+    }
+
     pub fn contents(&self) -> Option<(usize, &[u8])> {
         let (mapping, bytes) = self.mapping.as_ref().zip(self.reachable(&(0..usize::MAX)))?;
         if let Some(cache) = self.memory.cache.as_ref().filter(|_| mapping.is_shadowed()) {
@@ -110,7 +114,7 @@ impl Allocation {
         &mut self,
         bytes: Range<usize>,
         map_whole: impl FnOnce() -> Option<usize>,
-        watcher: &Watcher,
+        watcher: &mut Watcher,
     ) -> Option<usize> {
         if self.mapping.is_none() && !self.memory.shared {
             // SAFETY: that is what `map_whole` does.

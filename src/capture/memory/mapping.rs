@@ -76,13 +76,12 @@ impl Mapping {
         map: impl FnOnce() -> Option<usize>,
         size: usize,
         cached: bool,
-        watcher: &Watcher,
+        watcher: &mut Watcher,
     ) -> Option<Self> {
         // SAFETY: the caller's promise, once `device` is set below.
         let mut mapping = unsafe { Self::direct(0, size, cached)? };
-        let shadow = platform::watchable_pages(mapping.twin.len())?;
-        let start = shadow.as_ptr() as usize;
-        mapping.watched = watcher.watch(start..start + shadow.len());
+        let shadow = watcher.pages(mapping.twin.len())?;
+        mapping.watched = watcher.watch(shadow.addresses());
         mapping.shadow = Some(shadow);
         mapping.device = map()?;
         Some(mapping)
@@ -102,9 +101,18 @@ impl Mapping {
         self.watched
     }
 
+    /// Whether it lies in one of the runs of [`Watcher::unwritten`].
+    pub fn is_among(&self, unwritten: &[Range<usize>]) -> bool {
+        let Some(own) = self.shadow.as_ref().filter(|_| self.watched).map(Pages::addresses) else {
+            return false;
+        };
+        let before = &unwritten[..unwritten.partition_point(|run| run.start <= own.start)];
+        before.last().is_some_and(|run| own.end <= run.end)
+    }
+
     /// The application's address of offset 0.
     pub fn host(&self) -> usize {
-        self.shadow.as_ref().map_or(self.device, |shadow| shadow.as_ptr() as usize)
+        self.shadow.as_ref().map_or(self.device, |shadow| shadow.addresses().start)
     }
 
     fn pages(&self, bytes: &Range<usize>) -> Range<usize> {
@@ -274,8 +282,10 @@ impl Mapping {
             let twin = &self.twin[bytes.clone()];
             // SAFETY: the twin has these offsets, and the shadow is as large.
             unsafe {
-                twin.as_ptr()
-                    .copy_to_nonoverlapping(shadow.as_mut_ptr().add(bytes.start), twin.len())
+                twin.as_ptr().copy_to_nonoverlapping(
+                    (shadow.addresses().start + bytes.start) as *mut u8,
+                    twin.len(),
+                )
             };
         }
     }

@@ -192,11 +192,14 @@ impl Tracker {
 
     /// Passes on all that the host has written, ahead of a call that lets the device see it.
     pub fn scan(&mut self, device: u32, sink: &mut dyn Sink) {
+        let unwritten = self.watcher.as_ref().map(Watcher::unwritten).unwrap_or_default();
         for id in &self.open {
             if let Some(allocation) =
                 self.allocations.get_mut(id).filter(|it| it.memory.device == device)
             {
-                allocation.scan(0..usize::MAX, self.watcher.as_ref(), sink);
+                if !allocation.is_among(&unwritten) {
+                    allocation.scan(0..usize::MAX, self.watcher.as_ref(), sink);
+                }
                 allocation.report_unflushed(sink);
             }
         }

@@ -218,3 +218,39 @@ fn writes_outside_the_flushed_range_are_reported() {
         [Annotation::Unflushed { memory: 1, offset: 512, size: 88 }]
     );
 }
+
+#[test]
+fn small_allocations_that_come_and_go_each_get_their_own_writes() {
+    let (mut tracker, mut random) = (Tracker::new(Method::Auto), fastrand::Rng::with_seed(3));
+    let mut sink = Replay { bytes: vec![0; SIZE], annotations: Vec::new() };
+    // The id, the device's bytes, the host's, and what both should hold.
+    let mut living: Vec<(Id, Vec<u8>, &mut [u8], Vec<u8>)> = Vec::new();
+    for number in 1..400 {
+        if living.len() > 8 {
+            tracker.free(living.remove(random.usize(..8)).0);
+        }
+        let (id, size) = (Id(number), random.usize(1..SIZE));
+        let mut device = vec![0; size];
+        let memory = Memory {
+            device: 1,
+            size,
+            cached: true,
+            shared: false,
+            host_pointer: None,
+            cache: None,
+        };
+        tracker.allocate(id, memory);
+        let host = tracker.map_shadow(id, 0..u64::MAX, || Some(device.as_mut_ptr() as usize));
+        // SAFETY: the shadow has this size until it is freed.
+        let host = unsafe { std::slice::from_raw_parts_mut(host.unwrap() as *mut u8, size) };
+        living.push((id, device, host, vec![0; size]));
+        for (_, _, host, model) in living.iter_mut().filter(|_| number % 5 != 0) {
+            let (at, value) = (random.usize(..host.len()), random.u8(1..));
+            if random.u8(..3) == 0 {
+                (host[at], model[at]) = (value, value);
+            }
+        }
+        tracker.scan(1, &mut sink);
+        assert!(living.iter().all(|(_, device, host, model)| device == model && host == model));
+    }
+}

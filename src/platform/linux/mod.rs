@@ -1,9 +1,11 @@
 //! The Linux kernel and ELF, which Android has too.
 
 mod modules;
+mod pages;
 mod watch;
 
 pub use modules::{place_of, step_out_of, unload_count};
+pub use pages::Pages;
 pub use watch::Watcher;
 
 use linux_raw_sys::general::MADV_POPULATE_WRITE;

@@ -3,6 +3,7 @@
 //! Linux 6.7 can write-protect pages so that a write only clears the mark, with no signal and no
 //! handler thread. Without that, the kernel can still say which pages were ever touched.
 
+use super::pages::{Pages, Slabs};
 use linux_raw_sys::general::{self as kernel, page_region, pm_scan_arg};
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
@@ -18,6 +19,7 @@ const PAGEMAP_SCAN: u32 = rustix::ioctl::opcode::read_write::<pm_scan_arg>(b'f',
 pub struct Watcher {
     faults: Option<OwnedFd>,
     pagemap: Option<File>,
+    slabs: Slabs,
 }
 
 /// # Safety
@@ -51,7 +53,11 @@ impl Watcher {
     /// `explain` hears why writes cannot be tracked.
     pub fn new(track_writes: bool, explain: fn(&io::Error)) -> Self {
         let faults = track_writes.then(|| open_faults().inspect_err(explain).ok()).flatten();
-        let mut watcher = Self { faults, pagemap: File::open("/proc/self/pagemap").ok() };
+        let mut watcher = Self {
+            faults,
+            slabs: Slabs::default(),
+            pagemap: File::open("/proc/self/pagemap").ok(),
+        };
         if !watcher.sees_our_writes() {
             explain(&io::Error::other("the page map does not show which pages were touched"));
             watcher.pagemap = None;
@@ -71,6 +77,26 @@ impl Watcher {
         let was_touched = is_touched();
         std::hint::black_box(&mut probe[..])[0] = 1;
         !was_touched && is_touched()
+    }
+
+    /// Zeros, in whole pages.
+    pub fn pages(&mut self, size: usize) -> Option<Pages> {
+        self.slabs.take(size)
+    }
+
+    /// Sorted runs in which no watched page has writes left to report. There may be more of them.
+    pub fn unwritten(&self) -> Vec<Range<usize>> {
+        let mut runs = Vec::new();
+        for slab in self.slabs.shared().filter(|_| self.faults.is_some()) {
+            let mut next = slab.start;
+            let mut written =
+                |run: Range<usize>| runs.push(std::mem::replace(&mut next, run.end)..run.start);
+            if self.scan(slab.clone(), 0, &mut written).is_ok() {
+                runs.push(next..slab.end);
+            }
+        }
+        runs.sort_unstable_by_key(|run| run.start);
+        runs
     }
 
     /// Starts tracking whole pages, until they are unmapped. False if the kernel cannot.
@@ -95,6 +121,15 @@ impl Watcher {
         addresses: Range<usize>,
         found: &mut dyn FnMut(Range<usize>),
     ) -> io::Result<()> {
+        self.scan(addresses, kernel::PM_SCAN_WP_MATCHING | kernel::PM_SCAN_CHECK_WPASYNC, found)
+    }
+
+    fn scan(
+        &self,
+        addresses: Range<usize>,
+        flags: u32,
+        found: &mut dyn FnMut(Range<usize>),
+    ) -> io::Result<()> {
         let pagemap = self.pagemap.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         let mut regions = [const { MaybeUninit::<page_region>::uninit() }; 256];
         let mut start = addresses.start as u64;
@@ -102,7 +137,7 @@ impl Watcher {
             // Untouched pages are left unprotected: they need no page tables, so scans skip them.
             let mut request = pm_scan_arg {
                 size: size_of::<pm_scan_arg>() as u64,
-                flags: (kernel::PM_SCAN_WP_MATCHING | kernel::PM_SCAN_CHECK_WPASYNC).into(),
+                flags: flags.into(),
                 start,
                 end: addresses.end as u64,
                 walk_end: 0,

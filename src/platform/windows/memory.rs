@@ -36,32 +36,16 @@ pub fn is_readable(address: *const u8, size: usize) -> bool {
 
 pub struct Pages(Range<usize>);
 
-pub fn watchable_pages(size: usize) -> Option<Pages> {
-    let kind = MEM_RESERVE | MEM_COMMIT | MEM_WRITE_WATCH;
-    // SAFETY: it only makes new pages.
-    let start = unsafe { VirtualAlloc(null(), size, kind, PAGE_READWRITE) } as usize;
-    (start != 0).then(|| Pages(start..start + size))
-}
-
-#[allow(clippy::len_without_is_empty, reason = "there is always a page")]
 impl Pages {
-    pub fn as_ptr(&self) -> *const u8 {
-        self.as_mut_ptr()
-    }
-
-    pub fn as_mut_ptr(&self) -> *mut u8 {
-        self.0.start as *mut u8
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
+    pub fn addresses(&self) -> Range<usize> {
+        self.0.clone()
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: these pages are ours, and were made in one piece.
-        unsafe { VirtualFree(self.as_mut_ptr().cast(), 0, MEM_RELEASE) };
+        unsafe { VirtualFree(self.0.start as _, 0, MEM_RELEASE) };
     }
 }
 
@@ -72,6 +56,17 @@ pub struct Watcher {
 impl Watcher {
     pub fn new(track_writes: bool, _explain: fn(&io::Error)) -> Self {
         Self { track_writes }
+    }
+
+    pub fn pages(&mut self, size: usize) -> Option<Pages> {
+        let kind = MEM_RESERVE | MEM_COMMIT | MEM_WRITE_WATCH;
+        // SAFETY: it only makes new pages.
+        let start = unsafe { VirtualAlloc(null(), size, kind, PAGE_READWRITE) } as usize;
+        (start != 0).then(|| Pages(start..start + size))
+    }
+
+    pub fn unwritten(&self) -> Vec<Range<usize>> {
+        Vec::new()
     }
 
     /// [`Pages`] are watched from the start.

@@ -139,15 +139,14 @@ fn pipeline(pipeline: Pipeline) -> Body {
     Body::Pipeline(Box::new(pipeline))
 }
 
-fn memory(info: &view::MemoryAllocateInfo, device: Device) -> (Body, State) {
+fn memory(info: &view::MemoryAllocateInfo, hidden_types: u32) -> (Body, State) {
     let is_external = IMPORTS.iter().any(|s_type| info.next.has(*s_type))
         || info
             .next
             .find::<view::ExportMemoryAllocateInfo>()
             .is_some_and(|it| it.handle_types != 0);
     let flags = info.next.find::<view::MemoryAllocateFlagsInfo>().map_or(0, |it| it.flags);
-    let is_host_visible =
-        device.hidden_types.checked_shr(info.memory_type_index).unwrap_or(0) & 1 == 0;
+    let is_host_visible = hidden_types.checked_shr(info.memory_type_index).unwrap_or(0) & 1 == 0;
     let is_written = is_external || flags & vk::MEMORY_ALLOCATE_ZERO_INITIALIZE_BIT_EXT != 0;
     (
         Body::Memory(Memory { size: info.allocation_size, is_host_visible, is_external }),
@@ -206,7 +205,12 @@ impl World {
                 make!(CreateImage.create_info -> image: IMAGE, |info| self.image(&info, device))
             }
             Op::AllocateMemory => {
-                make!(AllocateMemory.allocate_info -> memory: DEVICE_MEMORY, |info| memory(&info, device))
+                // Programs often ask for the memory types only once they have a device.
+                let hidden = match self.slots.named(device.physical, env) {
+                    Some(State::PhysicalDevice(types)) => *types,
+                    _ => 0,
+                };
+                make!(AllocateMemory.allocate_info -> memory: DEVICE_MEMORY, |info| memory(&info, hidden))
             }
             Op::CreateBufferView => make!(CreateBufferView.view: BUFFER_VIEW, |info| {
                 buffer_view(info.buffer, range::span(info.offset, info.range), env).unwrap_or(Body::Plain)
@@ -346,13 +350,8 @@ impl World {
 
     fn create_device(&mut self, call: &view::CreateDevice, physical: Option<u32>, env: &mut Env) {
         let (Some(id), Some(info)) = (call.device, call.create_info) else { return };
-        let mut device = Device::default();
-        let mut instance = None;
-        if let Some(slot) = physical.and_then(|number| self.slots.at(number)) {
-            instance = slot.parent;
-            device.hidden_types =
-                if let State::PhysicalDevice(types) = slot.state { types } else { 0 };
-        }
+        let mut device = Device { physical: call.physical_device, ..Device::default() };
+        let instance = physical.and_then(|number| self.slots.at(number)?.parent);
         let families = info.queue_create_infos.map(|it| it.queue_family_index);
         device.has_several_families = families.clone().min() != families.max();
         for name in info.pp_enabled_extension_names.map(view::Text::lossy) {
