@@ -6,7 +6,7 @@ use super::dump::Binding;
 use super::journal::Entry;
 use super::recording::Recording;
 use crate::codec::{Id, walk};
-use crate::schema::{Field, HandleType as Ty, Type};
+use crate::schema::{Field, HandleType as Ty, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -110,6 +110,8 @@ impl Objects {
                 // These two would chain every object to all of its forerunners.
                 (false, Some(_)) if matches!(field.name, "oldSwapchain" | "basePipelineHandle") => {
                 }
+                // A resource holds its dedicated memory, which must not hold it in turn.
+                (false, Some(_)) if entry.command.op == Op::AllocateMemory => {}
                 (false, Some(parent)) => {
                     if is_owner(ty) {
                         owner = id;
@@ -243,5 +245,53 @@ impl Objects {
             Ty::EVENT => word.store(value, Relaxed),
             _ => _ = word.fetch_max(value, Relaxed),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::arena::Arena;
+    use super::*;
+    use crate::codec::encode::{Encoder, IdsAsHandles, Outputs};
+    use crate::schema::command_by_name;
+    use ash::vk::{self as c, Handle};
+
+    fn at<T>(value: &T) -> u64 {
+        std::ptr::from_ref(value) as u64
+    }
+
+    /// # Safety
+    /// `slots` holds the arguments of `name`.
+    unsafe fn call(name: &str, slots: &[u64], take: impl FnOnce(&Entry)) {
+        let (command, mut payload) = (command_by_name(name).unwrap(), Vec::new());
+        let mut encoder = Encoder::new(&mut payload, &IdsAsHandles);
+        // SAFETY: the caller's promise.
+        unsafe { encoder.call(command, slots.as_ptr(), Outputs::Filled) };
+        encoder.result(command.result, 0);
+        take(&Entry { command, payload: &payload, stack: Default::default(), frame: 1, device: 1 });
+    }
+
+    fn come_and_go(objects: &mut Objects, buffer: u64, memory: u64) {
+        let mut only_for =
+            c::MemoryDedicatedAllocateInfo::default().buffer(c::Buffer::from_raw(buffer));
+        let dedicated = c::MemoryAllocateInfo::default().push_next(&mut only_for);
+        let info = c::BufferCreateInfo::default();
+        // SAFETY: these are the calls' arguments.
+        unsafe {
+            let mut create = |entry: &Entry| objects.create(entry, Traits::default(), 0);
+            call("vkCreateBuffer", &[1, at(&info), 0, at(&buffer)], &mut create);
+            call("vkAllocateMemory", &[1, at(&dedicated), 0, at(&memory)], create);
+            call("vkBindBufferMemory", &[1, buffer, memory, 0], |it| objects.attach(it));
+            call("vkDestroyBuffer", &[1, buffer, 0], |it| objects.destroy(it, Ty::BUFFER));
+            call("vkFreeMemory", &[1, memory, 0], |it| objects.destroy(it, Ty::DEVICE_MEMORY));
+        }
+    }
+
+    #[test]
+    fn a_resource_and_its_dedicated_memory_are_forgotten_in_time() {
+        let (arena, pairs) = (Arena::new(None, 64 << 20), REMEMBERED[0] as u64 / 2);
+        let mut objects = Objects::new(Pocket::new(&arena));
+        (1..=2 * pairs).for_each(|pair| come_and_go(&mut objects, 2 * pair, 2 * pair + 1));
+        assert_eq!(arena.copy().len() as u64, 5 * pairs);
     }
 }

@@ -35,6 +35,8 @@ struct Pending {
     work: Work,
     bytes: Range<usize>,
     kind: DeviceUse,
+    /// See [`Allocation::grow_older`].
+    age: u8,
 }
 
 pub struct Allocation {
@@ -315,7 +317,7 @@ impl Allocation {
     pub fn start(&mut self, work: Work, bytes: Range<usize>, kind: DeviceUse, sink: &mut dyn Sink) {
         let Some(bytes) = self.clip(&bytes) else { return };
         if kind == DeviceUse::Reads {
-            return self.reads.push(Pending { work, bytes, kind });
+            return self.reads.push(Pending { work, bytes, kind, age: 0 });
         }
         match &mut self.mapping {
             None => self.written_unseen.insert(bytes.clone()),
@@ -331,7 +333,13 @@ impl Allocation {
             }
             Some(_) => {}
         }
-        self.writes.push(Pending { work, bytes, kind });
+        self.writes.push(Pending { work, bytes, kind, age: 0 });
+    }
+
+    /// Counts one more period for each pending write, and returns the most that any has now.
+    pub fn grow_older(&mut self) -> u8 {
+        self.writes.iter_mut().for_each(|write| write.age = write.age.saturating_add(1));
+        self.writes.first().map_or(0, |oldest| oldest.age)
     }
 
     pub fn is_busy(&self) -> bool {

@@ -64,6 +64,8 @@ pub trait Sink {
 
 /// Stands for all work once the auditor can no longer say what work writes.
 const UNKNOWN_WORK: Work = Work(u64::MAX);
+/// Work that is pending for so many periods is no frame in flight, and may never be asked about.
+const OVERDUE: u8 = 8;
 
 pub struct Tracker {
     method: Method,
@@ -243,9 +245,16 @@ impl Tracker {
         self.was_asked = true;
     }
 
-    /// For a program that polls mapped memory, and so has not asked Vulkan since the last call.
+    /// Called once a period, for a program that polls mapped memory. Such a one has not asked Vulkan
+    /// since the last call, or only about other work, for which slow memory was not read.
     pub fn refresh_unasked(&mut self) {
-        if !std::mem::take(&mut self.was_asked) {
+        let mut is_due = !std::mem::take(&mut self.was_asked);
+        for id in self.busy.iter().filter(|_| !self.blind) {
+            let slow =
+                self.allocations.get_mut(id).filter(|it| !it.memory.cached && it.is_shadowed());
+            is_due |= slow.is_some_and(|it| it.grow_older() >= OVERDUE);
+        }
+        if is_due {
             self.fetch(|_, _| true);
         }
     }

@@ -28,6 +28,10 @@ impl Cache for NoCache {
     fn invalidate(&self, _: Range<usize>) {}
 }
 
+fn memory(size: usize) -> Memory {
+    Memory { device: 1, size, cached: true, shared: false, host_pointer: None, cache: None }
+}
+
 struct Rig {
     tracker: Tracker,
     replay: Replay,
@@ -42,17 +46,7 @@ impl Rig {
         let device = vec![0xdd; SIZE].leak().as_mut_ptr();
         let mut tracker = Tracker::new(method);
         let cache = (!coherent).then(|| Box::new(NoCache) as Box<dyn Cache>);
-        tracker.allocate(
-            MEMORY,
-            Memory {
-                device: 1,
-                size: SIZE,
-                cached: true,
-                shared: false,
-                host_pointer: None,
-                cache,
-            },
-        );
+        tracker.allocate(MEMORY, Memory { cache, ..memory(SIZE) });
         let host = tracker
             .map_shadow(MEMORY, 0..u64::MAX, || Some(device as usize))
             .unwrap_or_else(|| {
@@ -162,15 +156,7 @@ fn every_method_keeps_host_device_and_replay_equal_to_the_model() {
 fn results_written_before_the_first_map_are_seen() {
     let device = vec![7u8; SIZE];
     let mut rig = Rig::new(Method::Auto, true);
-    let memory = Memory {
-        device: 1,
-        size: SIZE,
-        cached: true,
-        shared: false,
-        host_pointer: None,
-        cache: None,
-    };
-    rig.tracker.allocate(MEMORY, memory);
+    rig.tracker.allocate(MEMORY, memory(SIZE));
     rig.submit(1, &(5000..6000), DeviceUse::MayWrite);
     rig.tracker.refresh(&[Work(1)], &mut rig.replay);
     let host =
@@ -186,6 +172,24 @@ fn a_blind_tracker_still_shows_the_host_every_result() {
     rig.side(rig.device)[30_000] = 9;
     rig.tracker.refresh(&[], &mut rig.replay);
     assert_eq!((rig.side(rig.host)[30_000], rig.side(rig.device)[5]), (9, 1));
+}
+
+#[test]
+fn a_polled_flag_in_slow_memory_arrives_while_other_work_is_waited_for() {
+    let mut rig = Rig::new(Method::Auto, true);
+    rig.tracker.allocate(MEMORY, Memory { cached: false, ..memory(SIZE) });
+    let device = rig.device as usize;
+    rig.host = rig.tracker.map_shadow(MEMORY, 0..u64::MAX, || Some(device)).unwrap() as *mut u8;
+    rig.submit(1, &(0..4), DeviceUse::MayWrite);
+    rig.side(rig.device)[0] = 9;
+    let seen = Vec::from_iter((2..20).map(|frame| {
+        rig.submit(frame, &(100..200), DeviceUse::MayWrite);
+        rig.tracker.refresh(&[Work(frame)], &mut rig.replay);
+        rig.tracker.refresh_unasked();
+        rig.side(rig.host)[0]
+    }));
+    // At first it could be a frame in flight, which is not worth reading.
+    assert_eq!((seen.first(), seen.last()), (Some(&0), Some(&9)));
 }
 
 #[test]
@@ -231,15 +235,7 @@ fn small_allocations_that_come_and_go_each_get_their_own_writes() {
         }
         let (id, size) = (Id(number), random.usize(1..SIZE));
         let mut device = vec![0; size];
-        let memory = Memory {
-            device: 1,
-            size,
-            cached: true,
-            shared: false,
-            host_pointer: None,
-            cache: None,
-        };
-        tracker.allocate(id, memory);
+        tracker.allocate(id, memory(size));
         let host = tracker.map_shadow(id, 0..u64::MAX, || Some(device.as_mut_ptr() as usize));
         // SAFETY: the shadow has this size until it is freed.
         let host = unsafe { std::slice::from_raw_parts_mut(host.unwrap() as *mut u8, size) };

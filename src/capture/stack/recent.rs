@@ -62,7 +62,9 @@ pub struct Recent {
 
 impl Default for Recent {
     fn default() -> Self {
-        Self { sets: Box::new([Default::default(); SETS]), turn: 0 }
+        // As an array it would pass through the application's stack.
+        let sets = vec![Default::default(); SETS].try_into().ok().expect("it has that length");
+        Self { sets, turn: 0 }
     }
 }
 
@@ -91,5 +93,18 @@ impl Recent {
             let (used, rest) = set[way].slots.split_at_mut(walk.count);
             rest.fill(used.last().copied().unwrap_or_default());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first Vulkan call of a thread may come from a fiber.
+    #[test]
+    fn is_made_on_a_small_stack() {
+        let small = std::thread::Builder::new().stack_size(32 << 10);
+        let made = small.spawn(Recent::default).unwrap().join().unwrap();
+        assert!(made.find(Registers::here(), 0).is_none());
     }
 }
