@@ -5,7 +5,8 @@ use super::objects::{Made, Objects};
 use super::script::{Queue, Script};
 use super::{Call, Gpu};
 use crate::codec::view::{self, decode};
-use crate::codec::{Id, Reader, Result};
+use crate::codec::{Id, Result};
+use crate::lower;
 use crate::schema::{Command, HandleType, Op, vk};
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -47,8 +48,7 @@ impl Events {
 
     /// Each of these calls has the event as its second parameter.
     fn change(&mut self, call: Call, set_on: Option<Queue>) -> Result<()> {
-        let mut reader = Reader::new(call.payload);
-        let (_, id): (Id, Id) = (reader.read()?, reader.read()?);
+        let id: Id = lower::second_parameter(call.payload)?;
         let setter = set_on.map(|queue| (queue, call.command, call.payload.into()));
         self.0.entry(id).and_modify(|event| event.setter = setter);
         Ok(())

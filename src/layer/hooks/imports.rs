@@ -174,7 +174,7 @@ unsafe fn record_mapped(call: Invocation, id: Id, ordered: &mut Ordered) -> bool
     if !ordered.session.is_capturing() || !ordered.sequence.memory.tracks(id) {
         return false;
     }
-    let device = own::device(call.route);
+    let Some(device) = call.route.device().map(|it| it.functions(call.route)) else { return false };
     // SAFETY: the module's contract. Nobody else has the new allocation yet, so it can be mapped.
     unsafe {
         let (memory, size) = (*call.get(3), call.get::<c::MemoryAllocateInfo>(1).allocation_size);
@@ -239,7 +239,7 @@ impl Imports {
         let turn = queue_lock(route)?.try_write_for(PATIENCE);
         // SAFETY: the module's contract; with the turn, no other thread uses a queue.
         unsafe {
-            let queue = own::queue(&own::device(route), self.family);
+            let queue = own::queue(route.device()?.functions(route), self.family);
             if turn.is_none() || !rests(route, queue, PATIENCE) {
                 self.is_stuck.store(true, Relaxed);
                 return None;
