@@ -228,7 +228,7 @@ fn small_allocations_that_come_and_go_each_get_their_own_writes() {
     let (mut tracker, mut random) = (Tracker::new(Method::Auto), fastrand::Rng::with_seed(3));
     let mut sink = Replay { bytes: vec![0; SIZE], annotations: Vec::new() };
     // The id, the device's bytes, the host's, and what both should hold.
-    let mut living: Vec<(Id, Vec<u8>, &mut [u8], Vec<u8>)> = Vec::new();
+    let mut living: Vec<(Id, _, _, _)> = Vec::new();
     for number in 1..400 {
         if living.len() > 8 {
             tracker.free(living.remove(random.usize(..8)).0);
