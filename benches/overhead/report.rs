@@ -19,6 +19,11 @@ impl Row {
         self.of(tool, field) - self.of(Tool::Bare, field)
     }
 
+    fn ratio(&self, tools: [Tool; 2]) -> String {
+        let [theirs, ours] = tools.map(|tool| self.added(tool, |it| it.frame_ms));
+        rounded(if theirs > 0.0 { ours / theirs } else { f64::NAN })
+    }
+
     /// What the frames took of a total, once start-up has had its share.
     fn per_frame(&self, startup: &Row, tool: Tool, total: fn(&Sample) -> f64) -> f64 {
         (self.of(tool, total) - startup.of(tool, total)) / self.of(tool, |it| it.frames)
@@ -30,10 +35,21 @@ pub fn print(startup: &Row, rows: &[Row]) {
         "\nCapture and audit, against GFXReconstruct's capture. Pairs read peer / vkwitness.\n"
     );
     table(startup, rows, [Tool::GfxReconstruct, Tool::Vkwitness]);
+    chart(rows);
     if startup.samples.len() == Tool::ALL.len() {
         println!("\nAudit alone, against synchronisation and lifetime validation.\n");
         table(startup, rows, [Tool::SyncValidation, Tool::AuditAlone]);
     }
+}
+
+/// In Mermaid's notation, with a line at the goal.
+fn chart(rows: &[Row]) {
+    let list = |item: fn(&Row) -> String| Vec::from_iter(rows.iter().map(item)).join(", ");
+    println!("\n```mermaid\nxychart-beta");
+    println!("  x-axis [{}]", list(|row| format!("{:?}", row.workload.name)));
+    println!("  y-axis \"Time added, over GFXReconstruct's\"");
+    println!("  bar [{}]", list(|row| row.ratio([Tool::GfxReconstruct, Tool::Vkwitness])));
+    println!("  line [{}]\n```", list(|_| "0.25".into()));
 }
 
 fn table(startup: &Row, rows: &[Row], tools: [Tool; 2]) {
@@ -49,7 +65,7 @@ fn table(startup: &Row, rows: &[Row], tools: [Tool; 2]) {
             row.workload.title.into(),
             rounded(row.of(Tool::Bare, |it| it.frame_ms)),
             pair(&time_added),
-            rounded(time_added(tools[1]) / time_added(tools[0])),
+            row.ratio(tools),
             pair(&|tool| row.added(tool, |it| it.slow_ms)),
             pair(&|tool| cpu(tool) - cpu(Tool::Bare)),
             pair(&|tool| row.added(tool, |it| it.peak_mib)),

@@ -25,10 +25,10 @@ pub struct RecordingArgs {
     /// Capture only these queue submissions, counted from 0, for programs that never present
     #[arg(long, value_name = "RANGES", conflicts_with_all = ["no_capture", "frames"], value_parser = ranges)]
     submits: Option<String>,
-    /// Only audit: write findings, but no capture
-    #[arg(long, conflicts_with = "no_audit")]
+    /// Write no capture; with --no-audit too, only crash dumps
+    #[arg(long)]
     no_capture: bool,
-    /// Only capture
+    /// Do not audit
     #[arg(long)]
     no_audit: bool,
     /// Overwrite images with magenta wherever the program discards their contents

@@ -15,7 +15,6 @@ use std::sync::Arc;
 const NO_ROUTE: u64 = vk::ERROR_INITIALIZATION_FAILED as u32 as u64;
 
 /// A `vkCmd*` call.
-#[inline(never)]
 pub unsafe fn intercept_recorded<const N: usize>(
     command: &'static Command,
     slots: &mut [u64],
@@ -53,7 +52,6 @@ unsafe fn forward_slowly(command: &'static Command, slots: &[u64], forward: Forw
 }
 
 /// Any other call.
-#[inline(never)]
 pub unsafe fn intercept<const N: usize>(
     command: &'static Command,
     slots: &mut [u64],

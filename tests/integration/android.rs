@@ -182,6 +182,6 @@ fn what_is_wrong_is_named_and_the_phone_left_alone() {
 fn a_crash_dump_comes_along() {
     let phone = Phone::new("");
     phone.0.write("device/launch", r#"echo dump >"$(cat ../properties/*crash_dump_file)""#);
-    phone.run(&[APP, "--no-capture", "--set", "audit=false"]).exits_with(0);
+    phone.run(&[APP, "--no-capture", "--no-audit"]).exits_with(0);
     assert_eq!(fs::read_to_string(phone.0.path("game.vkdump")).unwrap(), "dump\n");
 }
