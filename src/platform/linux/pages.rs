@@ -73,10 +73,38 @@ impl Drop for Pages {
     fn drop(&mut self) {
         let Range { start, end } = self.addresses;
         // SAFETY: these pages are ours alone, and nothing borrows them.
-        let are_zeros = unsafe { libc::madvise(start as _, end - start, libc::MADV_DONTNEED) } == 0;
-        // The kernel refuses for a program that has locked its memory.
-        if are_zeros {
-            self.slab.free.lock().insert(start..end);
+        unsafe {
+            // The kernel refuses for a program that has locked its memory.
+            if libc::madvise(start as _, end - start, libc::MADV_DONTNEED) != 0 {
+                (start as *mut u8).write_bytes(0, end - start);
+            }
+        }
+        self.slab.free.lock().insert(start..end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_come_back_as_zeros_even_if_they_were_locked() {
+        let (mut slabs, size) = (Slabs::default(), rustix::param::page_size());
+        for is_locked in [false, true] {
+            let first = slabs.take(size).unwrap().addresses();
+            let pages = slabs.take(size).unwrap();
+            assert_eq!(pages.addresses(), first);
+            let byte = first.start as *mut u8;
+            // SAFETY: the slab outlives this test, and is ours.
+            unsafe {
+                assert!(!is_locked || libc::mlock(byte.cast(), size) == 0);
+                byte.write_volatile(1);
+                drop(pages);
+                assert_eq!(
+                    (slabs.take(size).unwrap().addresses(), byte.read_volatile()),
+                    (first, 0)
+                );
+            }
         }
     }
 }

@@ -228,7 +228,7 @@ impl<'a> Readback<'a> {
         };
     }
 
-    /// Has the image in its [`source_layout`], and owned by our queue, while `copies` are recorded.
+    /// Has the image in its [`source_layout`] while `copies` are recorded.
     fn with_source(
         &self,
         commands: c::CommandBuffer,
@@ -237,7 +237,9 @@ impl<'a> Readback<'a> {
         copies: impl FnOnce(),
     ) {
         let (runs, ours) = (&reading.runs, reading.queue.family);
-        let owner = reading.image.and_then(Image::outside_owner);
+        // A hand-over may rewrite an image that its owner is still drawing to. A copy only reads.
+        let moves = runs.iter().any(|run| layout(run) != source_layout(run));
+        let owner = reading.image.and_then(Image::outside_owner).filter(|_| moves);
         let hand_over = |families| {
             let barrier = |run| image_barrier(image, run, (layout(run), layout(run)), families);
             self.barriers(commands, runs.iter().map(barrier));
@@ -304,6 +306,11 @@ impl<'a> Readback<'a> {
         deliver: &mut dyn FnMut(&Reading, Readout),
     ) -> VkResult<usize> {
         let queue = readings[0].queue;
+        if !self
+            .can(queue, c::QueueFlags::TRANSFER | c::QueueFlags::COMPUTE | c::QueueFlags::GRAPHICS)
+        {
+            return Err(c::Result::ERROR_FEATURE_NOT_PRESENT);
+        }
         let info = c::CommandPoolCreateInfo::default().queue_family_index(queue.family);
         let (mut placed, mut taken, mut offset) = (Vec::new(), 0, 0);
         // SAFETY: see `new`; the bytes are read after the copies to them have ended.
