@@ -64,11 +64,19 @@ impl Gpu {
         };
         let stages: Vec<_> = batch.waits.iter().map(stage).collect();
         let commands: Vec<_> = batch.commands.iter().map(|it| it.command_buffer).collect();
-        let info = vk::SubmitInfo::default()
+        let [waited, signalled] = [&batch.waits, &batch.signals]
+            .map(|list| Vec::from_iter(list.iter().map(|it| it.value)));
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(&waited)
+            .signal_semaphore_values(&signalled);
+        let mut info = vk::SubmitInfo::default()
             .wait_semaphores(&waits)
             .wait_dst_stage_mask(&stages)
             .command_buffers(&commands)
             .signal_semaphores(&signals);
+        if waited.iter().chain(&signalled).any(|value| *value != 0) {
+            info = info.push_next(&mut values);
+        }
         unsafe { self.queue_submit(*self.queue.lock().unwrap(), &[info], batch.fence) }.unwrap();
     }
 

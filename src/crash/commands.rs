@@ -111,6 +111,7 @@ pub struct Submit {
     pub fence: Id,
 }
 
+#[inline]
 pub fn is_submit(op: Op) -> bool {
     matches!(op, Op::QueueSubmit | Op::QueueSubmit2 | Op::QueueBindSparse)
 }

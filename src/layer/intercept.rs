@@ -91,8 +91,9 @@ pub unsafe fn intercept<const N: usize>(
         if entered.as_ref().is_some_and(|entered| entered.has_news) {
             tell_application(route);
         }
-        let result =
-            hooks::call_down::<N>(call, forward, entered.as_ref().is_some_and(|it| it.may_hold));
+        let passage =
+            entered.as_mut().map(|it| std::mem::take(&mut it.passage)).unwrap_or_default();
+        let result = hooks::call_down::<N>(call, forward, &passage);
         if let Some(entered) = entered {
             leave::<N>(call, entered, result);
         }

@@ -129,7 +129,7 @@ impl Pen {
         self.producer.iter_mut().for_each(|producer| producer.follow(Kind::Amendment, 0, &[], end));
     }
 
-    /// Whether the latest submit can be seen to end without any call to Vulkan.
+    /// See [`audit::Effects::signals_outside`].
     pub fn take_outside_signal(&mut self) -> bool {
         std::mem::take(&mut self.context.effects.signals_outside)
     }
@@ -317,6 +317,16 @@ impl<'a> Ordered<'a> {
     pub fn note_unrecorded(&mut self, what: String) {
         let Sequence { order, unrecorded, .. } = &mut *self.sequence;
         self.pen.note_unrecorded(self.session, order, unrecorded, what);
+    }
+
+    /// Those that the latest submit signals, if results for shadow pages are pending.
+    pub fn take_shared_timelines(&mut self) -> Vec<Id> {
+        let timelines = std::mem::take(&mut self.pen.context.effects.shared_timelines);
+        if !timelines.is_empty() && self.sequence.memory.has_pending_results() {
+            timelines
+        } else {
+            Vec::new()
+        }
     }
 
     /// Whether the latest call showed the application that some work is complete.

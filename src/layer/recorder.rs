@@ -1,6 +1,7 @@
 //! One thread's part in a session: it encodes each call, has it audited, and appends it to its ring.
 
 use super::arguments::Invocation;
+use super::hooks::Passage;
 use super::lookup::{Lookup, Note};
 use super::pen::{Ordered, Pen};
 use super::route::Route;
@@ -10,6 +11,7 @@ use crate::capture::Kind;
 use crate::capture::stack::{self, Registers, Stack, Unwinder};
 use crate::codec::encode::{Encoder, Outputs};
 use crate::crash::Trail;
+use crate::crash::commands::is_submit;
 use crate::finding::Finding;
 use crate::format::annotation::StackId;
 use crate::schema::{ANY, Lifecycle, Op, Timing, Type};
@@ -33,8 +35,7 @@ pub struct Recorder {
 pub struct Entered {
     /// There are findings for the application's messengers.
     pub has_news: bool,
-    /// It destroys an object whose destruction may be held back.
-    pub may_hold: bool,
+    pub passage: Passage,
     /// `None` if the session no longer records.
     inputs: Option<Box<Inputs>>,
 }
@@ -147,6 +148,7 @@ impl Recorder {
             inputs
         });
         let may_hold = lookup.subject.get().is_some_and(|found| found.note & Note::MAY_HOLD != 0);
+        let mut passage = Passage { may_hold, gated: Vec::new() };
         session.insist(|records| {
             let call = call.known::<N>();
             let is_numbered_now = call.command.timing == Timing::Before;
@@ -163,6 +165,9 @@ impl Recorder {
                     ordered.write(kind, call.command, payload, *stack);
                 }
                 ordered.show_results(false);
+                if is_submit(call.op()) {
+                    passage.gated = ordered.take_shared_timelines();
+                }
             }
             if let Some(Inputs { payload, stack, .. }) = inputs {
                 if is_numbered_now {
@@ -174,7 +179,7 @@ impl Recorder {
                 pen.enter_driver(call.command, payload);
             }
         });
-        Entered { has_news: !pen.news.is_empty(), may_hold, inputs }
+        Entered { has_news: !pen.news.is_empty(), passage, inputs }
     }
 
     /// Everything that must happen before the call returns. Says whether it led to a finding.

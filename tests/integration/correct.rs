@@ -96,8 +96,17 @@ fn undefined_before_each_overwrite_is_only_a_note() {
 #[test]
 fn results_arrive_before_a_shared_semaphore_shows_them() {
     attempt(|| {
-        let folder = Folder::new();
-        behaves(&folder, &[], &scenario("results_by_shared_semaphore").with_hardware_layer(&folder))
+        for name in ["results_by_shared_semaphore", "results_by_shared_timeline"] {
+            let folder = Folder::new();
+            behaves(&folder, &[], &scenario(name).with_hardware_layer(&folder))?;
+            let validated = scenario(name).with_validation()?.with_hardware_layer(&folder);
+            let outcome = folder.witness(&validated, 0)?.outcome;
+            assert!(
+                ![&outcome.stdout, &outcome.stderr].iter().any(|it| it.contains("VUID-")),
+                "{outcome}"
+            );
+        }
+        Ok(())
     });
 }
 

@@ -17,6 +17,7 @@ scenarios! { Mapping:
     results_by_device_idle,
     results_by_polling_memory,
     results_by_shared_semaphore needs HostImport,
+    results_by_shared_timeline needs HostImport,
 }
 
 /// Has `complete` submit a copy and learn of its end; then reads the result, and reuses or destroys
@@ -153,24 +154,50 @@ fn results_by_polling_memory(s: &Scene) {
     });
 }
 
-/// A flag in the program's own memory stands in for the other API that would wait for the semaphore.
-fn results_by_shared_semaphore(s: &Scene) {
+/// Has `submit` run a copy and signal the given semaphore to 1. A later batch that waits for it, and
+/// raises a flag in the program's own memory, stands in for another API.
+fn round_trips_by_sharing(s: &Scene, kind: vk::SemaphoreType, submit: impl Fn(Cmd, vk::Semaphore)) {
     let Some((imported, mapped)) = s.imported_buffer() else {
         return println!("this memory type takes no imports");
     };
     let flag = Buffer { mapped, ..s.map(imported) }.slice(0, 4);
     round_trips(s, |copy| {
         let ((raising, is_raised), fence) = (raise(s, flag), s.fence("fence"));
+        let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind);
         let mut export = vk::ExportSemaphoreCreateInfo::default()
             .handle_types(vk::ExternalSemaphoreHandleTypeFlags::OPAQUE_FD);
-        let info = vk::SemaphoreCreateInfo::default().push_next(&mut export);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind).push_next(&mut export);
         let shared = unsafe { s.create_semaphore(&info, None) };
         if shared.is_err() {
             skip("the driver cannot share semaphores");
         }
-        let batch = Batch::of(&[copy, raising]).signal(s.own("shared", shared), 0, Use::ANYTHING);
-        s.submit_batch(batch.fence(fence));
+        let shared = s.own("shared", shared);
+        submit(copy, shared);
+        s.submit_batch(Batch::of(&[raising]).wait(shared, 1, Use::ANYTHING).fence(fence));
         s.poll(is_raised);
         Some(fence)
     });
+}
+
+fn results_by_shared_semaphore(s: &Scene) {
+    round_trips_by_sharing(s, vk::SemaphoreType::BINARY, |copy, shared| {
+        s.submit_batch(Batch::of(&[copy]).signal(shared, 1, Use::ANYTHING));
+    });
+}
+
+/// The copy waits for a signal that comes after its submit, in either spelling.
+fn results_by_shared_timeline(s: &Scene) {
+    for is_legacy in [false, true] {
+        round_trips_by_sharing(s, vk::SemaphoreType::TIMELINE, |copy, shared| {
+            let (start, private) = (s.timeline("start"), s.timeline("private"));
+            let batch = Batch::of(&[copy]).wait(start, 1, Use::ANYTHING);
+            let batch = batch.signal(shared, 1, Use::ANYTHING).signal(private, 7, Use::ANYTHING);
+            if is_legacy {
+                s.legacy_submit(batch)
+            } else {
+                s.submit_batch(batch)
+            }
+            s.signal_timeline(start, 1);
+        });
+    }
 }

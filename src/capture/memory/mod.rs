@@ -255,8 +255,13 @@ impl Tracker {
             is_due |= slow.is_some_and(|it| it.grow_older() >= OVERDUE);
         }
         if is_due {
-            self.fetch(|_, _| true);
+            self.refresh_all();
         }
+    }
+
+    /// Shows the host whatever unfinished work has written by now.
+    pub fn refresh_all(&mut self) {
+        self.fetch(|_, _| true);
     }
 
     /// Copies results to the shadow pages. The host may be polling a flag that vouches for the rest,

@@ -70,7 +70,7 @@ unsafe fn await_sync_file(call: Invocation) -> Option<Completion> {
     })
 }
 
-/// Holds up a submit whose signal another API can see, until its results can be put into shadow
+/// Holds up a submit whose fence or binary semaphore is shared, until its results can be put into shadow
 /// pages. Says whether they can. The work may need this very thread to go on, so a device is given
 /// up on after one time-out.
 pub unsafe fn await_results(call: Invocation) -> bool {

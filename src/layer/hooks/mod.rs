@@ -13,6 +13,7 @@ mod amended;
 mod completion;
 pub mod crash;
 mod extensions;
+mod gate;
 #[cfg(target_os = "android")]
 mod hardware_buffer;
 mod holdback;
@@ -40,6 +41,7 @@ use super::lookup::Lookup;
 use super::pen::Ordered;
 use super::route::Route;
 use super::{loader, own, session};
+use crate::codec::Id;
 use crate::schema::{Lifecycle, Op, vk};
 use ash::vk as c;
 use once_cell::sync::OnceCell;
@@ -50,6 +52,7 @@ pub struct Device {
     physical: c::PhysicalDevice,
     replayable: addresses::Replayable,
     late_fences: rest::LateFences,
+    gates: gate::Gates,
     /// A wait before a shared signal has timed out.
     is_impatient: AtomicBool,
     functions: OnceCell<ash::Device>,
@@ -74,6 +77,7 @@ impl Device {
             // SAFETY: the module's contract.
             replayable: unsafe { addresses::Replayable::of(instance, physical, info) },
             late_fences: Default::default(),
+            gates: Default::default(),
             is_impatient: AtomicBool::new(false),
             functions: OnceCell::new(),
             // SAFETY: the module's contract.
@@ -152,9 +156,21 @@ unsafe fn amended(
     })
 }
 
-/// With `may_hold`, the call destroys an object whose destruction may be held back.
+/// What recording a call has shown about its way to the driver.
+#[derive(Default)]
+pub struct Passage {
+    /// It destroys an object whose destruction may be held back.
+    pub may_hold: bool,
+    /// The shared timelines that it signals, if results for shadow pages are pending.
+    pub gated: Vec<Id>,
+}
+
 #[inline(always)]
-pub unsafe fn call_down<const N: usize>(call: Invocation, forward: Forward, may_hold: bool) -> u64 {
+pub unsafe fn call_down<const N: usize>(
+    call: Invocation,
+    forward: Forward,
+    passage: &Passage,
+) -> u64 {
     // SAFETY: the module's contract; replaced arguments are as valid as the application's.
     unsafe {
         let (asked, amended) = (call, amend(call));
@@ -166,15 +182,23 @@ pub unsafe fn call_down<const N: usize>(call: Invocation, forward: Forward, may_
             .device()
             .filter(|_| call.route.live_session().is_some())
             .map(|device| &device.held);
-        if held.is_some_and(|held| held.takes(call, may_hold)) {
+        if held.is_some_and(|held| held.takes(call, passage.may_hold)) {
             return 0;
         }
         let result = match call.op() {
             Op::CreateDevice => return loader::create_device(call).as_raw() as u32 as u64,
             Op::DestroyDevice | Op::DestroyInstance => {
-                call.route.device().inspect(|device| device.late_fences.destroy(call.route));
+                if let Some(device) = call.route.device() {
+                    device.late_fences.destroy(call.route);
+                    if call.route.live_session().is_some() {
+                        device.gates.destroy(call.route);
+                    }
+                }
                 call.route.unregister();
                 return down();
+            }
+            Op::QueueSubmit | Op::QueueSubmit2 if !passage.gated.is_empty() => {
+                gate::submit(call, &passage.gated, |call| crash::call_down(call, forward))
             }
             Op::MapMemory | Op::MapMemory2 => return memory::map(call, forward),
             Op::UnmapMemory | Op::UnmapMemory2 if memory::stays_mapped(call) => return 0,

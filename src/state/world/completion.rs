@@ -229,7 +229,11 @@ impl World {
             signals.pop_front();
         }
         signals.insert(signals.partition_point(|it| it.0 <= value), (value, signal));
-        semaphore.is_external
+        let is_timeline = known.is_some();
+        if semaphore.is_external && is_timeline && signal.point.queue >= FIRST_REAL {
+            self.output.shared_timelines.push(id);
+        }
+        semaphore.is_external && !is_timeline
     }
 
     fn wait_semaphores(&mut self, info: &view::SemaphoreWaitInfo, env: &mut Env) {

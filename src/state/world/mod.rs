@@ -41,12 +41,15 @@ pub struct Output {
     pub finished: Vec<Work>,
     pub history: Vec<Moment>,
     pub signals_outside: bool,
+    pub shared_timelines: Vec<Id>,
 }
 
 impl Output {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.started.len() | self.finished.len() | self.history.len() == 0 && !self.signals_outside
+        self.started.len() | self.finished.len() | self.history.len() | self.shared_timelines.len()
+            == 0
+            && !self.signals_outside
     }
 }
 

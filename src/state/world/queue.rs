@@ -195,17 +195,17 @@ impl World {
             is_watched_outside |= self.signal_fence(&fence, self.last_point(queue));
         }
         self.execute_ready(env);
-        if is_watched_outside {
+        if is_watched_outside || !self.output.shared_timelines.is_empty() {
             self.unchecked.add(Unchecked::ExternalSync, 1);
             self.output.signals_outside =
-                self.queue(queue).executed == self.last_point(queue).serial;
+                is_watched_outside && self.queue(queue).executed == self.last_point(queue).serial;
             self.presume_complete(queue, env);
         }
         self.stamp.submits += u64::from(op != Op::QueueBindSparse && !self.is_in_snapshot);
         Ok(())
     }
 
-    /// Returns whether it signals something that can be watched from outside Vulkan.
+    /// Returns whether it signals a shared binary semaphore.
     fn submit_batch(
         &mut self,
         queue: QueueIndex,
