@@ -3,6 +3,7 @@
 use crate::stream::{DEVICE, EXTENT, Memory, QUEUES, Shader, Slot, Stream, at, call, image_info};
 use crate::work::{
     ALL, COPIED, FIRST, INDIRECT, NOTHING, RENDERED, Side, WRITTEN, newer, pick, rendering, twins,
+    word_and_pointer,
 };
 use ash::vk::{
     self, AccessFlags2 as Access, Handle, ImageLayout as Layout, PipelineStageFlags2 as Stage,
@@ -61,7 +62,10 @@ fn copy_from(s: &mut Stream, commands: u64, address: u64) {
     let target = s.addressed_buffer().1;
     let region =
         newer(raw::STRUCTURE_TYPE_DEVICE_MEMORY_COPY_KHR, &[address, 16, 0, target, 16, 0]);
-    let info = newer(raw::STRUCTURE_TYPE_COPY_DEVICE_MEMORY_INFO_KHR, &[1, region[..].slot()]);
+    let info = newer(
+        raw::STRUCTURE_TYPE_COPY_DEVICE_MEMORY_INFO_KHR,
+        &word_and_pointer(1, region[..].slot()),
+    );
     call!(s, vkCmdCopyMemoryKHR(commands, &info[..]));
 }
 
@@ -86,8 +90,10 @@ fn barrier_by_address(s: &mut Stream, is_faulty: bool) {
             raw::STRUCTURE_TYPE_MEMORY_RANGE_BARRIER_KHR,
             &[&from[..], &to, &[0, address, 16, 0]].concat(),
         );
-        let ranges =
-            newer(raw::STRUCTURE_TYPE_MEMORY_RANGE_BARRIERS_INFO_KHR, &[1, barrier[..].slot()]);
+        let ranges = newer(
+            raw::STRUCTURE_TYPE_MEMORY_RANGE_BARRIERS_INFO_KHR,
+            &word_and_pointer(1, barrier[..].slot()),
+        );
         let info = vk::DependencyInfo { p_next: ranges.as_ptr().cast(), ..Default::default() };
         call!(s, vkCmdPipelineBarrier2(commands, &info));
         copy_from(s, commands, address);

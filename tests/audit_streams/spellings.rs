@@ -1,7 +1,9 @@
 //! Every other spelling of a read or write of a buffer, each with the one barrier that it needs.
 
 use crate::stream::{EXTENT, Shader, Slot, Stream, call};
-use crate::work::{ANYTHING, COPIED, FIRST, INDIRECT, NOTHING, Side, WRITTEN, newer, pick};
+use crate::work::{
+    ANYTHING, COPIED, FIRST, INDIRECT, NOTHING, Side, WRITTEN, newer, pick, word_and_pointer,
+};
 use ash::vk::{self, AccessFlags2 as Access, Handle, PipelineStageFlags2 as Stage};
 use vkwitness::schema::vk as raw;
 
@@ -160,18 +162,21 @@ fn upload_info<'a>(at: At, regions: &'a [vk::BufferImageCopy2]) -> vk::CopyBuffe
 fn copy_rows(s: &mut Stream, at: At, command: &str) {
     #[repr(C)]
     struct Region(
-        [u64; 4],
+        vk::BaseInStructure<'static>,
+        [u64; 2],
         [u32; 3],
         vk::ImageSubresourceLayers,
         vk::ImageLayout,
         [i32; 3],
         vk::Extent3D,
     );
-    let start = [raw::STRUCTURE_TYPE_DEVICE_MEMORY_IMAGE_COPY_KHR.into(), 0, at.address, 64];
-    let region = Region(start, [0; 3], FIRST, GENERAL, [0; 3], EXTENT);
+    let s_type =
+        vk::StructureType::from_raw(raw::STRUCTURE_TYPE_DEVICE_MEMORY_IMAGE_COPY_KHR as i32);
+    let start = vk::BaseInStructure { s_type, ..Default::default() };
+    let region = Region(start, [at.address, 64], [0; 3], FIRST, GENERAL, [0; 3], EXTENT);
     let info = newer(
         raw::STRUCTURE_TYPE_COPY_DEVICE_MEMORY_IMAGE_INFO_KHR,
-        &[at.image, 1, (&region).slot()],
+        &[vec![at.image], word_and_pointer(1, (&region).slot())].concat(),
     );
     s.call(command, &[at.commands, info[..].slot()], 0);
 }

@@ -87,7 +87,15 @@ pub fn broken_rules(program: fn(&mut Stream, bool), is_faulty: bool) -> Vec<Stri
 
 /// A struct that `ash` lacks, as 64-bit words after its type and an empty chain.
 pub fn newer(s_type: u32, members: &[u64]) -> Vec<u64> {
-    [&[s_type.into(), 0], members].concat()
+    [&word_and_pointer(s_type, 0), members].concat()
+}
+
+/// A 32-bit member and the pointer after it, which share a word where pointers have 32 bits.
+pub fn word_and_pointer(word: u32, pointer: u64) -> Vec<u64> {
+    match usize::BITS {
+        32 => vec![u64::from(word) | pointer << 32],
+        _ => vec![word.into(), pointer],
+    }
 }
 
 pub fn pick<T>(is_faulty: bool, wrong: T, right: T) -> T {
