@@ -1,6 +1,7 @@
 //! Reads assignments from the environment, system properties and `vk_layer_settings.txt`.
 
 use super::{Mark, all};
+use crate::finding::input::decode_text;
 use crate::platform;
 use std::env;
 use std::path::PathBuf;
@@ -75,7 +76,7 @@ pub(super) fn file() -> Vec<Assignment> {
     let mut places = platform::settings_files().into_iter().chain(named).chain([FILE_NAME.into()]);
     let found = places.find_map(|path| Some((std::fs::read(&path).ok()?, path)));
     found.map_or_else(Vec::new, |(bytes, path)| {
-        parse(&encoding_rs::UTF_8.decode(&bytes).0, &path.to_string_lossy())
+        parse(&decode_text(&bytes).0, &path.to_string_lossy())
     })
 }
 

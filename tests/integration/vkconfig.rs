@@ -52,7 +52,9 @@ fn a_settings_file_applies_as_any_editor_saves_it() {
                     khronos_validation.enables =\nvkwitness_capture.capture_file_timestamp\t= FALSE";
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.as_bytes(), windows.as_bytes(), &utf16] {
+        for bytes in
+            [text.as_bytes(), text.replace('\n', "\r").as_bytes(), windows.as_bytes(), &utf16]
+        {
             home.write_vulkan(SETTINGS, bytes);
             assert_eq!(home.captures(&[("VKWITNESS", "1")]), ["größe 1.gfxr"]);
         }
