@@ -52,8 +52,10 @@ impl RingFile {
     }
 
     /// Takes the page faults of a first lap off the producer's thread.
-    pub fn prefault(&self) {
-        crate::platform::prefault(&self.map, HEADER_SIZE..self.map.len());
+    pub fn prefault(&self, positions: std::ops::Range<u64>) {
+        let [start, end] = [positions.start, positions.end]
+            .map(|it| HEADER_SIZE + it.min(self.capacity()) as usize);
+        crate::platform::prefault(&self.map, start..end);
     }
 
     /// Keeps the start of a call block aside while the call is inside the driver.

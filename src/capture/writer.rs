@@ -19,8 +19,9 @@ use std::sync::Arc;
 const CHUNK_SIZE: usize = 256 << 10;
 /// Smaller blocks gain too little to pay for a compressor's start.
 const COMPRESS_FROM: usize = 1 << 10;
-/// A ring that has been used this far will probably be used all the way round.
+/// A ring that has been used this far gets its pages ahead of its producer, so many at least.
 const PREFAULT_FROM: u64 = 32 << 10;
+const PREFAULT_STEP: u64 = 2 << 20;
 
 struct Source {
     ring: Arc<Ring>,
@@ -29,7 +30,8 @@ struct Source {
     released: u64,
     /// Where in the chunk being gathered its latest open call ends.
     open_call_in_chunk: Option<usize>,
-    prefaulted: bool,
+    /// How much of the ring has its pages.
+    prefaulted: u64,
 }
 
 impl Source {
@@ -77,7 +79,7 @@ impl Writer {
             head: 0,
             released: progress.tail,
             open_call_in_chunk: None,
-            prefaulted: false,
+            prefaulted: 0,
         });
     }
 
@@ -100,9 +102,10 @@ impl Writer {
 
     pub fn prefault_busy_rings(&mut self) {
         for source in &mut self.sources {
-            if !source.prefaulted && source.ring.head() >= PREFAULT_FROM {
-                source.prefaulted = true;
-                source.ring.0.prefault();
+            let head = source.ring.head();
+            let goal = (head * 8).max(PREFAULT_STEP).next_power_of_two();
+            if head >= PREFAULT_FROM && goal > source.prefaulted {
+                source.ring.0.prefault(std::mem::replace(&mut source.prefaulted, goal)..goal);
             }
         }
     }

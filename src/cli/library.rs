@@ -4,7 +4,6 @@ use crate::capture::output;
 use anyhow::Context;
 use std::borrow::Cow;
 use std::env::{self, consts};
-use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 
 /// Empty unless this is a release build with the `embed-layer` feature.
@@ -32,11 +31,9 @@ pub fn locate(scratch: &Path) -> anyhow::Result<PathBuf> {
         return nearby();
     }
     let name = file_name();
-    let mut hasher = DefaultHasher::new();
-    hasher.write(EMBEDDED);
-    let cached = dirs::cache_dir().and_then(|cache| {
-        unpack(&cache.join(format!("vkwitness/{:016x}", hasher.finish())), &name).ok()
-    });
+    let hash = twox_hash::XxHash64::oneshot(0, EMBEDDED);
+    let cached = dirs::cache_dir()
+        .and_then(|cache| unpack(&cache.join(format!("vkwitness/{hash:016x}")), &name).ok());
     cached.map_or_else(|| unpack(scratch, &name), Ok).context("cannot unpack the layer")
 }
 

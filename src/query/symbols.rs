@@ -57,7 +57,10 @@ impl Symbolizer {
     /// Expands inlined calls and leaves the program's own frames, unless it has none.
     pub fn resolve_source(&mut self, source: &mut Source) {
         let stack = std::iter::once(&source.frame).chain(&source.callers);
-        let mut frames: Vec<Frame> = stack.flat_map(|frame| self.frames_at(frame)).collect();
+        // The C library's debug information alone takes longer to load than a short program to run.
+        let has_own = !stack.clone().all(is_plumbing);
+        let wanted = stack.filter(|frame| !has_own || !is_plumbing(frame));
+        let mut frames: Vec<Frame> = wanted.flat_map(|frame| self.frames_at(frame)).collect();
         let has_lines = frames.iter().any(|frame| frame.file.is_some() && !is_plumbing(frame));
         // Rust generates a `main` without lines, which only starts its runtime.
         let is_stub = |frame: &Frame| {
