@@ -70,9 +70,9 @@ unsafe fn await_sync_file(call: Invocation) -> Option<Completion> {
     })
 }
 
-/// Holds up a submit whose fence or binary semaphore is shared, until its results can be put into shadow
-/// pages. Says whether they can. The work may need this very thread to go on, so a device is given
-/// up on after one time-out.
+/// Holds up a submit whose fence or binary semaphore is shared, until its results can be put into
+/// shadow pages. Says whether they can. The work may need this very thread to go on, so a device is
+/// given up on after one time-out.
 pub unsafe fn await_results(call: Invocation) -> bool {
     let Some(device) = call.route.device().filter(|it| !it.is_impatient.load(Relaxed)) else {
         return false;
