@@ -1,7 +1,7 @@
 //! What each entry point of a SPIR-V module does to its descriptors.
 //!
 //! One pass follows every pointer and image handle back to its variable or function parameter
-//! ([`code`]), narrowing it by constant indices through the block's layout ([`types`]). Each function
+//! (`code`), narrowing it by constant indices through the block's layout (`types`). Each function
 //! so gets a list of touches. A call gives its arguments the touches of the callee's parameters, and
 //! an entry point has the touches of every function that it reaches. A pointer that goes where the
 //! pass cannot follow has *escaped*, and may be written unless its declaration forbids that.

@@ -24,7 +24,7 @@ pub struct Capabilities {
     pub features: BTreeMap<String, BTreeMap<String, bool>>,
     /// Limits and other properties by member. Arrays are joined by `,` and flags by `|`.
     pub properties: BTreeMap<String, String>,
-    /// By `VkFormat`, a mask of `VkFormatFeatureFlags2` for each of [`FORMAT_USES`].
+    /// By `VkFormat`, a mask of `VkFormatFeatureFlags2` for each of `FORMAT_USES`.
     pub formats: BTreeMap<u32, [u64; 3]>,
 }
 

@@ -1,7 +1,7 @@
 //! Follows one command buffer as it is recorded.
 //!
-//! [`Writer`] turns accesses into checks and steps. [`Bindings`] turns draws and dispatches into
-//! accesses, and [`Pass`] does so for attachments. All three keep their allocations from one recording
+//! [`Writer`] turns accesses into checks and steps. `Bindings` turns draws and dispatches into
+//! accesses, and `Pass` does so for attachments. All three keep their allocations from one recording
 //! to the next.
 
 mod barriers;

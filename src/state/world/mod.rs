@@ -1,6 +1,6 @@
 //! The state that changes in stream order, under one lock.
 //!
-//! Each living object has a [`Slot`], found by a small number that is reused when it dies. Work is
+//! Each living object has a `Slot`, found by a small number that is reused when it dies. Work is
 //! *submitted*, then *executed* on the model once every signal that it waits for has been, and at last
 //! *seen* complete when the application learns so. Nothing here depends on what the device really did.
 

@@ -57,7 +57,7 @@ impl Writer<'_> {
         object
     }
 
-    /// The position in [`Recording::programs`] of a living pipeline, shader object or set.
+    /// The position in the recording's `programs` of a living pipeline, shader object or set.
     #[inline]
     pub fn keep_program(&mut self, id: Id) -> Option<u32> {
         let position = match self.tracker.recording.programs.position(id) {
@@ -70,7 +70,7 @@ impl Writer<'_> {
         (!self.report_if_dead(true, position)).then_some(position)
     }
 
-    /// The position in [`Recording::objects`] of a living object that the call names.
+    /// The position in the recording's `objects` of a living object that the call names.
     #[inline]
     pub fn keep(&mut self, id: Id) -> Option<u32> {
         match self.tracker.recording.objects.position(id) {
