@@ -192,4 +192,13 @@ impl Route {
         // SAFETY: the caller's promise.
         (!next.is_null()).then(|| unsafe { std::mem::transmute_copy(&next) })
     }
+
+    /// The first that the next layer has, of one command's core and extension names.
+    ///
+    /// # Safety
+    /// As for [`Self::function`].
+    pub unsafe fn first_function<F>(&self, names: [&str; 2]) -> Option<F> {
+        // SAFETY: the caller's promise.
+        names.into_iter().find_map(|name| unsafe { self.function(name) })
+    }
 }

@@ -53,7 +53,7 @@ unsafe fn ask<Outer: Default, T: Default>(
         (*(&raw mut outer).cast::<c::BaseOutStructure>()).p_next = (&raw mut asked).cast();
         // An instance of Vulkan 1.0 that has any of these features has the extension.
         let get: Option<unsafe extern "system" fn(c::PhysicalDevice, *mut Outer)> =
-            instance.function(&format!("{name}KHR")).or_else(|| instance.function(name));
+            instance.first_function([&format!("{name}KHR"), name]);
         get.inspect(|get| get(physical, &mut outer));
     }
     asked
@@ -307,7 +307,7 @@ impl Notes<'_, '_> {
         // SAFETY: the caller's promise.
         unsafe {
             let get: Option<unsafe extern "system" fn(c::Device, *const Info) -> u64> =
-                self.route.function(name).or_else(|| self.route.function(&format!("{name}KHR")));
+                self.route.first_function([name, &format!("{name}KHR")]);
             if let Some(address) = get.map(|get| get(self.route.device_handle(), &info)) {
                 self.ordered.write_meta(
                     MetaKind::OPAQUE_ADDRESS,

@@ -13,7 +13,6 @@ use crate::codec::Id;
 use crate::codec::encode::{c_array, find_link, links};
 use crate::layer::arguments::Invocation;
 use crate::layer::lookup::Lookup;
-use crate::layer::own;
 use crate::layer::route::Route;
 use crate::layer::session::{Session, contain};
 use crate::platform::spawn_quietly;
@@ -48,11 +47,12 @@ pub struct Gates(Mutex<FxHashMap<u64, Gate>>);
 impl Gates {
     /// The device is about to be destroyed, so all of its work has passed.
     pub unsafe fn destroy(&self, route: &Route) {
+        let Some(kept) = route.device() else { return };
         for (_, Gate { semaphore, arrivals, keeper, .. }) in self.0.lock().drain() {
             drop(arrivals);
             let _ = keeper.join();
             // SAFETY: the semaphore is ours.
-            unsafe { own::device(route).destroy_semaphore(semaphore, None) };
+            unsafe { kept.functions(route).destroy_semaphore(semaphore, None) };
         }
     }
 }
@@ -62,12 +62,10 @@ impl Gate {
         let (route, device) = (call.route, call.route.device_handle());
         // SAFETY: the module's contract; the program signals a timeline, so the device has them.
         unsafe {
-            let wait: c::PFN_vkWaitSemaphores = route
-                .function("vkWaitSemaphoresKHR")
-                .or_else(|| route.function("vkWaitSemaphores"))?;
-            let signal: c::PFN_vkSignalSemaphore = route
-                .function("vkSignalSemaphoreKHR")
-                .or_else(|| route.function("vkSignalSemaphore"))?;
+            let wait: c::PFN_vkWaitSemaphores =
+                route.first_function(["vkWaitSemaphoresKHR", "vkWaitSemaphores"])?;
+            let signal: c::PFN_vkSignalSemaphore =
+                route.first_function(["vkSignalSemaphoreKHR", "vkSignalSemaphore"])?;
             let (arrivals, expected) = mpsc::channel::<Arrival>();
             let mut kind =
                 c::SemaphoreTypeCreateInfo::default().semaphore_type(c::SemaphoreType::TIMELINE);

@@ -250,8 +250,7 @@ unsafe fn bound_size(route: &Route, info: &c::BindImageMemoryInfo) -> Option<u64
             let asked =
                 c::ImageMemoryRequirementsInfo2::default().image(info.image).push_next(&mut plane);
             let names = ["vkGetImageMemoryRequirements2", "vkGetImageMemoryRequirements2KHR"];
-            let query: c::PFN_vkGetImageMemoryRequirements2 =
-                names.iter().find_map(|name| route.function(name))?;
+            let query: c::PFN_vkGetImageMemoryRequirements2 = route.first_function(names)?;
             query(route.device_handle(), &asked, &mut needs);
         } else {
             let query: c::PFN_vkGetImageMemoryRequirements =

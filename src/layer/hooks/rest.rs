@@ -1,6 +1,5 @@
 //! Waits for a queue's work, but not for ever as `vkQueueWaitIdle` would.
 
-use crate::layer::own;
 use crate::layer::route::Route;
 use ash::vk as c;
 use parking_lot::Mutex;
@@ -16,8 +15,9 @@ pub struct LateFences(Mutex<Vec<c::Fence>>);
 impl LateFences {
     /// The device is about to be destroyed, so the application's work has ended.
     pub unsafe fn destroy(&self, route: &Route) {
+        let Some(kept) = route.device() else { return };
         for fence in self.0.lock().drain(..) {
-            let device = own::device(route);
+            let device = kept.functions(route);
             // SAFETY: the fence is ours.
             unsafe {
                 let _ = device.wait_for_fences(&[fence], true, LAST_WAIT.as_nanos() as u64);

@@ -120,7 +120,7 @@ impl<'a> Readback<'a> {
             let limits = metadata::properties(route.instance(), kept.physical).0.limits;
             Some(Self {
                 route,
-                device: own::device(route),
+                device: kept.functions(route).clone(),
                 largest_binding: limits.max_storage_buffer_range.into(),
                 memory_types: kept.memory_types,
                 families,
