@@ -236,6 +236,18 @@ fn read_version(file: &mut File) -> Option<u32> {
     Some(u32::from_le_bytes(*header.strip_prefix(MAGIC)?.first_chunk()?))
 }
 
+/// Measures the document first, since the parser would use up time and memory before the limit.
+fn unpack(packed: &[u8]) -> io::Result<impl Read> {
+    let mut measured = zstd::Decoder::new(packed)?.take(DOCUMENT_LIMIT + 1);
+    // The parser meets any damage again, and says where.
+    let _ = io::copy(&mut measured, &mut io::sink());
+    if measured.limit() == 0 {
+        let cause = format!("the dump unpacks to more than the limit of {DOCUMENT_LIMIT} bytes");
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+    }
+    zstd::Decoder::new(packed)
+}
+
 /// Whether a file starts like a dump of any version.
 pub fn is_dump(path: &Path) -> bool {
     File::open(path).is_ok_and(|mut file| read_version(&mut file).is_some())
@@ -249,9 +261,10 @@ impl Dump {
                 VERSION => {}
                 other => return Err(Problem::Version(other)),
             }
-            let document = zstd::Decoder::new(file).map_err(Problem::Unreadable)?;
-            serde_json::from_reader(BufReader::new(document.take(DOCUMENT_LIMIT)))
-                .map_err(Problem::Damaged)
+            let mut packed = Vec::new();
+            file.read_to_end(&mut packed).map_err(Problem::Unreadable)?;
+            let document = unpack(&packed).map_err(Problem::Unreadable)?;
+            serde_json::from_reader(BufReader::new(document)).map_err(Problem::Damaged)
         };
         read().map_err(|problem| Error { path: path.into(), problem })
     }
@@ -279,5 +292,21 @@ impl Dump {
             }
         }
         Err(io::ErrorKind::AlreadyExists.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_past_the_limit_is_refused_unparsed() {
+        const PIECE: usize = 16 << 20;
+        let piece = zstd::bulk::compress(&vec![b'x'; PIECE], 1).unwrap();
+        let pieces = piece.repeat((DOCUMENT_LIMIT / PIECE as u64) as usize + 1);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, [&MAGIC[..], &VERSION.to_le_bytes(), &pieces].concat()).unwrap();
+        let problem = Dump::read(file.path()).err().unwrap().problem.to_string();
+        assert_eq!(problem, "the dump unpacks to more than the limit of 2147483648 bytes");
     }
 }
