@@ -3,7 +3,7 @@
 //! - memory type 1, host-visible but not coherent;
 //! - memory type 2, which the host cannot map;
 //! - queue family 1, for transfers;
-//! - semaphores that may be created for export, though nothing exports them.
+//! - fences and semaphores that may be created for export, though nothing exports them.
 //!
 //! The first three are the driver's only memory type and queue renamed. So programs must flush and
 //! transfer ownership by the rules, but nothing goes wrong when they don't. It serves one instance
@@ -124,6 +124,12 @@ unsafe extern "system" fn create_command_pool(
     }
 }
 
+/// The chain without its first link, if that has this type.
+unsafe fn without(chain: *const c_void, s_type: vk::StructureType) -> *const c_void {
+    let first = unsafe { chain.cast::<vk::BaseInStructure>().as_ref() };
+    first.filter(|it| it.s_type == s_type).map_or(chain, |it| it.p_next.cast())
+}
+
 unsafe extern "system" fn create_semaphore(
     device: vk::Device,
     info: &vk::SemaphoreCreateInfo,
@@ -131,12 +137,22 @@ unsafe extern "system" fn create_semaphore(
     semaphore: *mut vk::Semaphore,
 ) -> vk::Result {
     unsafe {
-        let export = info.p_next.cast::<vk::ExportSemaphoreCreateInfo>().as_ref();
-        let export =
-            export.filter(|it| it.s_type == vk::StructureType::EXPORT_SEMAPHORE_CREATE_INFO);
-        let info =
-            vk::SemaphoreCreateInfo { p_next: export.map_or(info.p_next, |it| it.p_next), ..*info };
+        let p_next = without(info.p_next, vk::StructureType::EXPORT_SEMAPHORE_CREATE_INFO);
+        let info = vk::SemaphoreCreateInfo { p_next, ..*info };
         (next_device().fp_v1_0().create_semaphore)(device, &info, allocator, semaphore)
+    }
+}
+
+unsafe extern "system" fn create_fence(
+    device: vk::Device,
+    info: &vk::FenceCreateInfo,
+    allocator: *const vk::AllocationCallbacks,
+    fence: *mut vk::Fence,
+) -> vk::Result {
+    unsafe {
+        let p_next = without(info.p_next, vk::StructureType::EXPORT_FENCE_CREATE_INFO);
+        let info = vk::FenceCreateInfo { p_next, ..*info };
+        (next_device().fp_v1_0().create_fence)(device, &info, allocator, fence)
     }
 }
 
@@ -170,6 +186,7 @@ fn intercepted(name: &[u8]) -> Option<*const ()> {
         b"vkGetImageMemoryRequirements" => image_requirements as _,
         b"vkAllocateMemory" => allocate_memory as _,
         b"vkCreateCommandPool" => create_command_pool as _,
+        b"vkCreateFence" => create_fence as _,
         b"vkCreateSemaphore" => create_semaphore as _,
         b"vkGetDeviceQueue" => get_queue as _,
         b"vkQueueSubmit2" => submit2 as _,

@@ -18,7 +18,7 @@ mod log;
 mod rules;
 mod words;
 
-pub use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Moment, Work};
+pub use crate::state::effects::{DeviceAccess, DeviceUse, Happening, Moment, SharedSignals, Work};
 pub use crate::state::fault::Part;
 
 use crate::codec::{self, Id, view, walk};
@@ -69,10 +69,7 @@ pub struct Effects {
     /// Work that the application has now seen complete. One call may start and finish the same work,
     /// so take `started` in first.
     pub finished: Vec<Work>,
-    /// A submit that waits for no later one signals a shared fence or binary semaphore.
-    pub signals_outside: bool,
-    /// The shared timelines that a submit signals.
-    pub shared_timelines: Vec<Id>,
+    pub shared: SharedSignals,
     /// See [`Auditor::keep_history`].
     pub history: Vec<Moment>,
     /// The findings that the last faulty call led to or repeated; see [`Auditor::fingerprint`].
@@ -85,8 +82,7 @@ impl Effects {
         self.started.append(&mut output.started);
         self.finished.append(&mut output.finished);
         self.history.append(&mut output.history);
-        self.shared_timelines = std::mem::take(&mut output.shared_timelines);
-        self.signals_outside |= std::mem::take(&mut output.signals_outside);
+        self.shared = std::mem::take(&mut output.shared);
     }
 }
 

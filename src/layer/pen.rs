@@ -2,7 +2,7 @@
 
 use super::route::Route;
 use super::session::{Sequence, Session};
-use crate::audit::{self, Work};
+use crate::audit::{self, SharedSignals, Work};
 use crate::capture::memory::{Sink, Tracker};
 use crate::capture::{Kind, Order, Producer};
 use crate::codec::Id;
@@ -127,11 +127,6 @@ impl Pen {
     /// Replaces the end of the payload of this thread's latest call with a result.
     pub fn amend(&mut self, end: &[u8]) {
         self.producer.iter_mut().for_each(|producer| producer.follow(Kind::Amendment, 0, &[], end));
-    }
-
-    /// See [`audit::Effects::signals_outside`].
-    pub fn take_outside_signal(&mut self) -> bool {
-        std::mem::take(&mut self.context.effects.signals_outside)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -319,14 +314,12 @@ impl<'a> Ordered<'a> {
         self.pen.note_unrecorded(self.session, order, unrecorded, what);
     }
 
-    /// Those that the latest submit signals, if results for shadow pages are pending.
-    pub fn take_shared_timelines(&mut self) -> Vec<Id> {
-        let timelines = std::mem::take(&mut self.pen.context.effects.shared_timelines);
-        if !timelines.is_empty() && self.sequence.memory.has_pending_results() {
-            timelines
-        } else {
-            Vec::new()
-        }
+    /// Those of the latest call, if results for shadow pages are pending.
+    #[inline]
+    pub fn take_shared_signals(&mut self) -> Option<Box<SharedSignals>> {
+        let shared = &mut self.pen.context.effects.shared;
+        let shared = (!shared.is_empty()).then(|| Box::new(std::mem::take(shared)));
+        shared.filter(|_| self.sequence.memory.has_pending_results())
     }
 
     /// Whether the latest call showed the application that some work is complete.

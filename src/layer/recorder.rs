@@ -148,7 +148,7 @@ impl Recorder {
             inputs
         });
         let may_hold = lookup.subject.get().is_some_and(|found| found.note & Note::MAY_HOLD != 0);
-        let mut passage = Passage { may_hold, gated: Vec::new() };
+        let mut passage = Passage { may_hold, shared: None };
         session.insist(|records| {
             let call = call.known::<N>();
             let is_numbered_now = call.command.timing == Timing::Before;
@@ -165,8 +165,8 @@ impl Recorder {
                     ordered.write(kind, call.command, payload, *stack);
                 }
                 ordered.show_results(false);
-                if is_submit(call.op()) {
-                    passage.gated = ordered.take_shared_timelines();
+                if is_submit(call.op()) || call.op() == Op::SignalSemaphore {
+                    passage.shared = ordered.take_shared_signals();
                 }
             }
             if let Some(Inputs { payload, stack, .. }) = inputs {
@@ -202,13 +202,6 @@ impl Recorder {
                         inputs.as_mut().filter(|it| result != 0 || it.settled.1 == 0)
                     {
                         amend(call, &lookup, pen, inputs, result);
-                    }
-                    if pen.take_outside_signal()
-                        && !call.failed(result)
-                        && session.sequence.lock().memory.has_pending_results()
-                        && hooks::await_results(call)
-                    {
-                        Ordered::lock(session, pen, call.route).show_results(true);
                     }
                     return;
                 }

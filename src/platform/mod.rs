@@ -35,7 +35,7 @@ pub use family::page_size;
 pub use kernel::{Pages, Watcher, is_readable, prefault, zeroed_pages};
 // Threads and this process
 pub use family::exit_at_once;
-pub use family::{ThreadExit, await_sync_file, forks, quietly, watch_process};
+pub use family::{ThreadExit, forks, quietly, watch_process};
 // Call stacks
 pub use kernel::{place_of, stack_bounds, step_out_of, unload_count};
 // The application's surroundings

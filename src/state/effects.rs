@@ -29,6 +29,25 @@ pub struct DeviceAccess {
     pub kind: DeviceUse,
 }
 
+/// Signals that another API or process can see. None may come before its work's results are in
+/// mapped memory.
+#[derive(Debug, Default)]
+pub struct SharedSignals {
+    /// A submit has a shared fence or binary semaphore, and its work needs nothing more from the host.
+    pub are_prompt: bool,
+    /// A submit's other shared semaphores and fence, whose work cannot be waited for.
+    pub late: Vec<Id>,
+    /// Binary semaphores, late in this or an earlier call, that others may wait for from now on.
+    pub awaitable: Vec<Id>,
+}
+
+impl SharedSignals {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.are_prompt && self.late.len() | self.awaitable.len() == 0
+    }
+}
+
 /// Something that happened to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Happening {

@@ -94,9 +94,11 @@ fn undefined_before_each_overwrite_is_only_a_note() {
 }
 
 #[test]
-fn results_arrive_before_a_shared_semaphore_shows_them() {
+fn results_arrive_before_a_shared_signal_shows_them() {
     attempt(|| {
-        for name in ["results_by_shared_semaphore", "results_by_shared_timeline"] {
+        for name in
+            ["results_by_shared_semaphore", "results_by_shared_timeline", "results_by_shared_fence"]
+        {
             let folder = Folder::new();
             behaves(&folder, &[], &scenario(name).with_hardware_layer(&folder))?;
             let validated = scenario(name).with_validation()?.with_hardware_layer(&folder);

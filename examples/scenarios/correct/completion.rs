@@ -18,6 +18,7 @@ scenarios! { Mapping:
     results_by_polling_memory,
     results_by_shared_semaphore needs HostImport,
     results_by_shared_timeline needs HostImport,
+    results_by_shared_fence needs HostImport,
 }
 
 /// Has `complete` submit a copy and learn of its end; then reads the result, and reuses or destroys
@@ -154,50 +155,75 @@ fn results_by_polling_memory(s: &Scene) {
     });
 }
 
-/// Has `submit` run a copy and signal the given semaphore to 1. A later batch that waits for it, and
-/// raises a flag in the program's own memory, stands in for another API.
-fn round_trips_by_sharing(s: &Scene, kind: vk::SemaphoreType, submit: impl Fn(Cmd, vk::Semaphore)) {
+/// What another API learns of completion by.
+#[derive(Clone, Copy)]
+enum Shared {
+    Semaphore(vk::SemaphoreType),
+    Fence,
+}
+
+/// Submits a copy that signals something shared: in either spelling, with and without a wait for a
+/// signal that comes after the submit. A later batch that raises a flag in the program's own memory
+/// stands in for the other API.
+fn round_trips_by_sharing(s: &Scene, shared: Shared) {
     let Some((imported, mapped)) = s.imported_buffer() else {
         return println!("this memory type takes no imports");
     };
     let flag = Buffer { mapped, ..s.map(imported) }.slice(0, 4);
-    round_trips(s, |copy| {
-        let ((raising, is_raised), fence) = (raise(s, flag), s.fence("fence"));
-        let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind);
-        let mut export = vk::ExportSemaphoreCreateInfo::default()
-            .handle_types(vk::ExternalSemaphoreHandleTypeFlags::OPAQUE_FD);
-        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind).push_next(&mut export);
-        let shared = unsafe { s.create_semaphore(&info, None) };
-        if shared.is_err() {
-            skip("the driver cannot share semaphores");
-        }
-        let shared = s.own("shared", shared);
-        submit(copy, shared);
-        s.submit_batch(Batch::of(&[raising]).wait(shared, 1, Use::ANYTHING).fence(fence));
-        s.poll(is_raised);
-        Some(fence)
-    });
+    for (is_legacy, is_late) in [(false, false), (true, false), (false, true), (true, true)] {
+        round_trips(s, |copy| {
+            let ((raising, is_raised), fence) = (raise(s, flag), s.fence("fence"));
+            let (start, private) = (s.timeline("start"), s.timeline("private"));
+            let (mut work, mut other_api) = (Batch::of(&[copy]), Batch::of(&[raising]));
+            if is_late {
+                work = work.wait(start, 1, Use::ANYTHING).signal(private, 7, Use::ANYTHING);
+            }
+            match shared {
+                Shared::Semaphore(kind) => {
+                    let semaphore = shared_semaphore(s, kind);
+                    work = work.signal(semaphore, 1, Use::ANYTHING);
+                    other_api = other_api.wait(semaphore, 1, Use::ANYTHING);
+                }
+                Shared::Fence => work = work.fence(shared_fence(s)),
+            }
+            if is_legacy {
+                s.legacy_submit(work)
+            } else {
+                s.submit_batch(work)
+            }
+            s.signal_timeline(start, 1);
+            s.submit_batch(other_api.fence(fence));
+            s.poll(is_raised);
+            Some(fence)
+        });
+    }
+}
+
+fn shared_semaphore(s: &Scene, kind: vk::SemaphoreType) -> vk::Semaphore {
+    let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind);
+    let mut export = vk::ExportSemaphoreCreateInfo::default()
+        .handle_types(vk::ExternalSemaphoreHandleTypeFlags::OPAQUE_FD);
+    let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind).push_next(&mut export);
+    let shared = unsafe { s.create_semaphore(&info, None) };
+    s.own("shared", shared.inspect_err(|_| skip("the driver cannot share semaphores")))
+}
+
+fn shared_fence(s: &Scene) -> vk::Fence {
+    let mut export = vk::ExportFenceCreateInfo::default()
+        .handle_types(vk::ExternalFenceHandleTypeFlags::OPAQUE_FD);
+    let info = vk::FenceCreateInfo::default().push_next(&mut export);
+    let shared = unsafe { s.create_fence(&info, None) };
+    s.own("shared", shared.inspect_err(|_| skip("the driver cannot share fences")))
 }
 
 fn results_by_shared_semaphore(s: &Scene) {
-    round_trips_by_sharing(s, vk::SemaphoreType::BINARY, |copy, shared| {
-        s.submit_batch(Batch::of(&[copy]).signal(shared, 1, Use::ANYTHING));
-    });
+    round_trips_by_sharing(s, Shared::Semaphore(vk::SemaphoreType::BINARY));
 }
 
-/// The copy waits for a signal that comes after its submit, in either spelling.
 fn results_by_shared_timeline(s: &Scene) {
-    for is_legacy in [false, true] {
-        round_trips_by_sharing(s, vk::SemaphoreType::TIMELINE, |copy, shared| {
-            let (start, private) = (s.timeline("start"), s.timeline("private"));
-            let batch = Batch::of(&[copy]).wait(start, 1, Use::ANYTHING);
-            let batch = batch.signal(shared, 1, Use::ANYTHING).signal(private, 7, Use::ANYTHING);
-            if is_legacy {
-                s.legacy_submit(batch)
-            } else {
-                s.submit_batch(batch)
-            }
-            s.signal_timeline(start, 1);
-        });
-    }
+    round_trips_by_sharing(s, Shared::Semaphore(vk::SemaphoreType::TIMELINE));
+}
+
+fn results_by_shared_fence(s: &Scene) {
+    round_trips_by_sharing(s, Shared::Fence);
 }

@@ -4,8 +4,8 @@
 //! has the *capture replay* features, objects are made with them, and each one's opaque data goes
 //! into the capture just before the call that made it. Replay asks for the same features by itself.
 
-use super::amended::Amended;
-use crate::codec::encode::{c_array, find_link};
+use super::amended::{Amended, chained};
+use crate::codec::encode::c_array;
 use crate::format::MetaKind;
 use crate::layer::arguments::Invocation;
 use crate::layer::lookup::Lookup;
@@ -14,8 +14,7 @@ use crate::layer::route::Route;
 use crate::log::log;
 use crate::schema::{HandleType, Op};
 use crate::trim::fields;
-use ash::vk::{self as c, Handle, TaggedStructure};
-use std::ffi::c_void;
+use ash::vk::{self as c, Handle};
 
 /// What a device was made to give away.
 #[derive(Default)]
@@ -34,11 +33,6 @@ struct DescriptorSizes {
     image_view: usize,
     sampler: usize,
     structure: usize,
-}
-
-unsafe fn chained<'a, T: TaggedStructure>(chain: *const c_void) -> Option<&'a T> {
-    // SAFETY: the module's contract.
-    unsafe { find_link(chain, T::STRUCTURE_TYPE.as_raw() as u32) }
 }
 
 /// Asks the driver to fill in one struct of features or of properties.

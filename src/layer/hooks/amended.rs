@@ -1,9 +1,14 @@
 //! Arguments that the driver gets in place of the application's. The capture has the application's.
 
-use crate::codec::encode::links;
+use crate::codec::encode::{find_link, links};
 use crate::layer::arguments::Invocation;
 use crate::schema::{self, vk};
 use ash::vk as c;
+
+pub unsafe fn chained<'a, T: c::TaggedStructure>(chain: *const std::ffi::c_void) -> Option<&'a T> {
+    // SAFETY: the module's contract.
+    unsafe { find_link(chain, T::STRUCTURE_TYPE.as_raw() as u32) }
+}
 
 /// A call's arguments, with copies of the structs that are changed. The application's own may be
 /// read-only, or in use on another thread.

@@ -26,9 +26,10 @@ pub mod poison;
 mod readable;
 mod readback;
 mod rest;
+mod shared;
 mod trimming;
 
-pub use completion::{await_results, completion, is_news};
+pub use completion::{completion, is_news};
 pub use extensions::{chained_settings, enumerate_device_extensions};
 pub use messengers::{Messengers, send_to_messengers};
 pub use objects::birth;
@@ -41,11 +42,10 @@ use super::lookup::Lookup;
 use super::pen::Ordered;
 use super::route::Route;
 use super::{loader, own, session};
-use crate::codec::Id;
+use crate::audit::SharedSignals;
 use crate::schema::{Lifecycle, Op, vk};
 use ash::vk as c;
 use once_cell::sync::OnceCell;
-use std::sync::atomic::AtomicBool;
 
 /// What the hooks keep for each device.
 pub struct Device {
@@ -53,8 +53,6 @@ pub struct Device {
     replayable: addresses::Replayable,
     late_fences: rest::LateFences,
     gates: gate::Gates,
-    /// A wait before a shared signal has timed out.
-    is_impatient: AtomicBool,
     functions: OnceCell<ash::Device>,
     imports: Option<imports::Imports>,
     memory_types: c::PhysicalDeviceMemoryProperties,
@@ -77,8 +75,8 @@ impl Device {
             // SAFETY: the module's contract.
             replayable: unsafe { addresses::Replayable::of(instance, physical, info) },
             late_fences: Default::default(),
-            gates: Default::default(),
-            is_impatient: AtomicBool::new(false),
+            // SAFETY: the module's contract.
+            gates: unsafe { gate::Gates::of(info) },
             functions: OnceCell::new(),
             // SAFETY: the module's contract.
             imports: unsafe { imports::Imports::of(instance, info) },
@@ -161,8 +159,8 @@ unsafe fn amended(
 pub struct Passage {
     /// It destroys an object whose destruction may be held back.
     pub may_hold: bool,
-    /// The shared timelines that it signals, if results for shadow pages are pending.
-    pub gated: Vec<Id>,
+    /// Present if it has any, and results for shadow pages are pending.
+    pub shared: Option<Box<SharedSignals>>,
 }
 
 #[inline(always)]
@@ -197,8 +195,10 @@ pub unsafe fn call_down<const N: usize>(
                 call.route.unregister();
                 return down();
             }
-            Op::QueueSubmit | Op::QueueSubmit2 if !passage.gated.is_empty() => {
-                gate::submit(call, &passage.gated, |call| crash::call_down(call, forward))
+            Op::QueueSubmit | Op::QueueSubmit2 | Op::QueueBindSparse | Op::SignalSemaphore => {
+                passage.shared.as_ref().map_or_else(down, |signals| {
+                    shared::call_down(call, signals, |call| crash::call_down(call, forward))
+                })
             }
             Op::MapMemory | Op::MapMemory2 => return memory::map(call, forward),
             Op::UnmapMemory | Op::UnmapMemory2 if memory::stays_mapped(call) => return 0,

@@ -1,4 +1,4 @@
-//! Waits for a queue's work, but not for ever as `vkQueueWaitIdle` would.
+//! Waits for a queue's work, with a time limit that `vkQueueWaitIdle` lacks.
 
 use crate::layer::route::Route;
 use ash::vk as c;
@@ -34,8 +34,9 @@ pub unsafe fn rests(route: &Route, queue: c::Queue, patience: Duration) -> bool 
     // SAFETY: the module's contract.
     unsafe {
         let Ok(fence) = device.create_fence(&Default::default(), None) else { return false };
+        let patience = patience.as_nanos().try_into().unwrap_or(u64::MAX);
         let waited = (device.queue_submit(queue, &[], fence))
-            .and_then(|()| device.wait_for_fences(&[fence], true, patience.as_nanos() as u64));
+            .and_then(|()| device.wait_for_fences(&[fence], true, patience));
         match waited {
             Err(c::Result::TIMEOUT) => kept.late_fences.0.lock().push(fence),
             _ => device.destroy_fence(fence, None),

@@ -83,13 +83,6 @@ pub fn quietly<T>(spawn: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Waits until a sync file is signalled. -1 stands for one that is already.
-pub fn await_sync_file(file: i32, milliseconds: i32) {
-    let mut file = libc::pollfd { fd: file, events: libc::POLLIN, revents: 0 };
-    // SAFETY: there is one entry.
-    unsafe { libc::poll(&mut file, 1, if file.fd < 0 { 0 } else { milliseconds }) };
-}
-
 /// Ends the process with success. Exit handlers would tear down what its other threads still use.
 pub fn exit_at_once() -> ! {
     // SAFETY: a null stream stands for all of them.

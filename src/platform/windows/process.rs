@@ -53,9 +53,6 @@ pub fn quietly<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
 
-/// No Windows driver exports sync files.
-pub fn await_sync_file(_file: i32, _milliseconds: i32) {}
-
 pub fn stack_bounds() -> Range<usize> {
     let mut bounds = 0..0;
     // SAFETY: it only writes the two numbers.

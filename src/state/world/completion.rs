@@ -6,6 +6,7 @@
 //! the writes of such work *linger*: they finish, and start again, at each sign until one is certain.
 
 use super::queue::{Batch, FIRST_REAL, MAX_PENDING, PRESENTS, Point, Signal, Source};
+use super::sharing::SharedKind;
 use super::{State, World};
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Result};
@@ -26,7 +27,15 @@ use std::sync::Arc;
 
 pub struct Fence {
     pub signal: Option<Point>,
-    pub is_external: bool,
+    is_external: bool,
+    /// It has an imported payload until it is reset.
+    is_borrowed: bool,
+}
+
+impl Fence {
+    pub fn new(is_external: bool) -> Self {
+        Self { signal: None, is_external, is_borrowed: false }
+    }
 }
 
 pub struct Semaphore {
@@ -35,13 +44,15 @@ pub struct Semaphore {
     /// The signals beyond that, by value. A binary semaphore has at most one.
     signals: VecDeque<(u64, Signal)>,
     is_external: bool,
+    /// It has an imported payload until it is waited for.
+    is_borrowed: bool,
     /// The last present that waits on it.
     present: Option<(u64, Site)>,
 }
 
 impl Semaphore {
     pub fn new(value: Option<u64>, is_external: bool) -> Self {
-        Self { value, signals: VecDeque::new(), is_external, present: None }
+        Self { value, signals: VecDeque::new(), is_external, is_borrowed: false, present: None }
     }
 
     /// `None` if nothing submitted brings a timeline to `value`; else the signal that does, unless it
@@ -140,10 +151,12 @@ impl World {
         let is_permanent = info.flags & vk::FENCE_IMPORT_TEMPORARY_BIT == 0;
         match self.slots.named(info.fence, env) {
             Some(State::Fence(fence)) => {
-                *fence = Fence { signal: None, is_external: fence.is_external || is_permanent }
+                *fence =
+                    Fence { is_borrowed: true, ..Fence::new(fence.is_external || is_permanent) }
             }
             Some(State::Semaphore(it)) => {
-                **it = Semaphore::new(it.value.map(|_| 0), it.is_external || is_permanent)
+                **it = Semaphore::new(it.value.map(|_| 0), it.is_external || is_permanent);
+                it.is_borrowed = true;
             }
             _ => {}
         }
@@ -154,21 +167,21 @@ impl World {
         if let State::Fence(fence) = self.slots.named(fence, env)? { fence.signal } else { None }
     }
 
-    /// Returns whether the fence is external.
-    pub(super) fn signal_fence(&mut self, fence: &Object, point: Point) -> bool {
+    /// Returns whether the fence is shared.
+    pub(super) fn signal_fence(&mut self, object: &Object, point: Point) -> bool {
         if point.queue >= FIRST_REAL {
-            self.mark_busy(fence, point);
+            self.mark_busy(object, point);
         }
-        let Some(State::Fence(fence)) = self.slots.state(fence) else { return false };
+        let Some(State::Fence(fence)) = self.slots.state(object) else { return false };
         fence.signal = Some(point);
-        fence.is_external
+        fence.is_external || fence.is_borrowed
     }
 
     fn reset_fence(&mut self, id: Id, env: &mut Env) {
         let Some(object) = env.peek(id).cloned() else { return };
         self.check_idle(&object, &object, true, env);
         if let Some(super::Slot { state: State::Fence(fence), busy, .. }) = self.slots.of(&object) {
-            fence.signal = None;
+            *fence = Fence::new(fence.is_external);
             busy.clear();
         }
     }
@@ -192,11 +205,12 @@ impl World {
             Some(_) => Some(Source::Timeline(object.clone(), wait.value)),
         };
         semaphore.present = point.is_none().then_some((next_present, batch.at.site));
+        semaphore.is_borrowed = false;
         batch.is_held |= source.is_none();
+        self.sharing.has_waited_unseen |= source.is_none() && semaphore.value.is_some();
         batch.waits.extend(source.map(|source| (source, stages)));
     }
 
-    /// Returns whether the semaphore is external.
     pub(super) fn signal_semaphore(
         &mut self,
         id: Id,
@@ -204,12 +218,12 @@ impl World {
         signal: Signal,
         at: &Origin,
         env: &mut Env,
-    ) -> bool {
-        let Some(object) = env.peek(id).cloned() else { return false };
+    ) {
+        let Some(object) = env.peek(id).cloned() else { return };
         if signal.point.queue >= FIRST_REAL {
             self.mark_busy(&object, signal.point);
         }
-        let Some(State::Semaphore(semaphore)) = self.slots.state(&object) else { return false };
+        let Some(State::Semaphore(semaphore)) = self.slots.state(&object) else { return };
         if let Some((_, present)) =
             semaphore.present.take().filter(|it| it.0 > self.released_presents)
         {
@@ -229,11 +243,10 @@ impl World {
             signals.pop_front();
         }
         signals.insert(signals.partition_point(|it| it.0 <= value), (value, signal));
-        let is_timeline = known.is_some();
-        if semaphore.is_external && is_timeline && signal.point.queue >= FIRST_REAL {
-            self.output.shared_timelines.push(id);
+        let kind = if known.is_some() { SharedKind::Timeline } else { SharedKind::Binary };
+        if (semaphore.is_external || semaphore.is_borrowed) && signal.point.queue >= FIRST_REAL {
+            self.sharing.signals.push((id, kind, signal.point));
         }
-        semaphore.is_external && !is_timeline
     }
 
     fn wait_semaphores(&mut self, info: &view::SemaphoreWaitInfo, env: &mut Env) {

@@ -275,7 +275,7 @@ impl World {
             }
             Op::CreateFence => make!(CreateFence.create_info -> fence: FENCE, |info| {
                 let is_external = info.next.find::<view::ExportFenceCreateInfo>().is_some_and(|it| it.handle_types != 0);
-                (Body::Plain, State::Fence(Fence { signal: None, is_external }))
+                (Body::Plain, State::Fence(Fence::new(is_external)))
             }),
             Op::CreateSemaphore => {
                 make!(CreateSemaphore.create_info -> semaphore: SEMAPHORE, |info| (Body::Plain, semaphore(info.next)))

@@ -13,11 +13,12 @@ mod present;
 mod queue;
 mod replay;
 mod run;
+mod sharing;
 mod timeline;
 
 use super::Env;
 use super::contents::{Contents, Layout};
-use super::effects::{DeviceAccess, Happening, Moment, Work};
+use super::effects::{DeviceAccess, Happening, Moment, SharedSignals, Work};
 use super::fault::{Tally, Unchecked};
 use super::hazard::Hazards;
 use super::object::{Binding, Body, Object};
@@ -40,16 +41,13 @@ pub struct Output {
     pub started: Vec<DeviceAccess>,
     pub finished: Vec<Work>,
     pub history: Vec<Moment>,
-    pub signals_outside: bool,
-    pub shared_timelines: Vec<Id>,
+    pub shared: SharedSignals,
 }
 
 impl Output {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.started.len() | self.finished.len() | self.history.len() | self.shared_timelines.len()
-            == 0
-            && !self.signals_outside
+        self.started.len() | self.finished.len() | self.history.len() == 0 && self.shared.is_empty()
     }
 }
 
@@ -147,6 +145,7 @@ pub struct World {
     /// Events that submitted work waits for the host to set, with that work.
     gates: Vec<(Id, Point)>,
     lingering: completion::Lingering,
+    sharing: sharing::Sharing,
     /// Presents up to this one no longer wait on their semaphores.
     released_presents: u64,
     /// The slots of exposed resources that can be written without being named.
@@ -176,6 +175,7 @@ impl Default for World {
             now: 0,
             gates: Vec::new(),
             lingering: Default::default(),
+            sharing: Default::default(),
             released_presents: 0,
             reachable: BTreeSet::new(),
             addresses: BTreeMap::new(),

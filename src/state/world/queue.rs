@@ -4,6 +4,7 @@
 //! is all that follows it on its queue. The host, image acquisition and presentation are queues too.
 
 use super::run::Run;
+use super::sharing::SharedKind;
 use super::{State, World};
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Result};
@@ -184,35 +185,30 @@ impl World {
             return Ok(());
         };
         let at = Origin { site: env.site, labels: self.queue(queue).labels.clone() };
-        let (before, mut is_watched_outside) = (self.last_point(queue), false);
-        let fence = submit::batches(op, payload, |batch| {
-            is_watched_outside |= self.submit_batch(queue, &batch, &at, env)
-        })?;
+        let before = self.last_point(queue);
+        let fence = submit::batches(op, payload, |it| self.submit_batch(queue, &it, &at, env))?;
         if let Some(fence) = env.peek(fence).cloned() {
             if self.last_point(queue) == before {
                 self.enqueue(queue, Batch::new(at), env);
             }
-            is_watched_outside |= self.signal_fence(&fence, self.last_point(queue));
+            let last = self.last_point(queue);
+            if self.signal_fence(&fence, last) {
+                self.sharing.signals.push((fence.id, SharedKind::Fence, last));
+            }
         }
         self.execute_ready(env);
-        if is_watched_outside || !self.output.shared_timelines.is_empty() {
-            self.unchecked.add(Unchecked::ExternalSync, 1);
-            self.output.signals_outside =
-                is_watched_outside && self.queue(queue).executed == self.last_point(queue).serial;
-            self.presume_complete(queue, env);
-        }
+        self.share_signals(self.last_point(queue), env);
         self.stamp.submits += u64::from(op != Op::QueueBindSparse && !self.is_in_snapshot);
         Ok(())
     }
 
-    /// Returns whether it signals a shared binary semaphore.
     fn submit_batch(
         &mut self,
         queue: QueueIndex,
         spelled: &submit::Batch,
         at: &Origin,
         env: &mut Env,
-    ) -> bool {
+    ) {
         let (point, mut batch) = (self.next_point(queue), Batch::new(at.clone()));
         for wait in &spelled.waits {
             self.add_wait(
@@ -235,7 +231,6 @@ impl World {
         for run in &batch.runs {
             run.for_each(|recording| self.note_events(recording, point, env));
         }
-        let mut is_watched_outside = false;
         for &SemaphoreUse { semaphore, value, stages } in &spelled.signals {
             let stages = scope::first_scope(stages);
             let signal = Signal {
@@ -243,11 +238,10 @@ impl World {
                 position: batch.signals.len() as u32,
                 is_total: stages & BOTTOM != 0,
             };
-            is_watched_outside |= self.signal_semaphore(semaphore, value, signal, at, env);
+            self.signal_semaphore(semaphore, value, signal, at, env);
             batch.signals.push(stages | SIGNAL);
         }
         self.enqueue(queue, batch, env);
-        is_watched_outside
     }
 
     pub(super) fn enqueue(&mut self, queue: QueueIndex, mut batch: Batch, env: &mut Env) {
@@ -296,6 +290,7 @@ impl World {
                 }
             }
         }
+        self.note_awaitable();
     }
 
     #[inline]
