@@ -3,11 +3,12 @@
 //! Memory that the host has mapped is restored whole, since later fills carry only what changes.
 //! Other buffers and plain images get the format's own blocks. Those blocks give a whole image one
 //! layout, every plane the full size, and a buffer all of its bytes, so the rest is uploaded by
-//! ordinary calls.
+//! ordinary calls, in pieces.
 
 use super::layouts::{Image, Run};
 use super::ledger::Ledger;
 use super::objects::Made;
+use super::regions::{self, PIECE_SIZE, Region};
 use super::script::{Needs, Queue, Script, fields};
 use super::{Gpu, samples};
 use crate::codec::Id;
@@ -21,26 +22,13 @@ use std::ops::Range;
 pub struct Reading<'a> {
     pub id: Id,
     pub size: u64,
-    /// Where it starts, if it is only a piece of a buffer.
+    /// If it is only a piece: where that starts in a buffer, or which of an image's it is.
     pub piece: Option<u64>,
     pub queue: Queue,
     /// `None` for a buffer.
     pub image: Option<&'a Image>,
     pub runs: Vec<Run>,
     pub regions: Vec<Region>,
-}
-
-/// Some layers of one mip level of one aspect, tightly packed.
-pub struct Region {
-    pub offset: u64,
-    pub size: u64,
-    /// The position of its run.
-    pub run: usize,
-    pub aspect: u32,
-    pub mip: u32,
-    pub layers: (u32, u32),
-    pub extent: [u32; 3],
-    pub sample: u32,
 }
 
 /// What a reading brought.
@@ -55,40 +43,6 @@ pub struct Readout<'a> {
 
 /// The largest resource that one block can restore.
 const LARGEST: u64 = (4 << 30) - (64 << 10);
-const PIECE_SIZE: u64 = 64 << 20;
-
-fn regions(image: &Image, runs: &[Run]) -> Option<Vec<Region>> {
-    let (format, mut regions, mut end) = (Format::of(image.format)?, Vec::new(), 0u64);
-    for (at, run) in runs.iter().enumerate() {
-        let aspects = image.aspects.iter().enumerate();
-        for (plane, &aspect) in aspects.filter(|it| image.names(run.aspects, *it.1)) {
-            let divisors = format
-                .planes
-                .get(plane)
-                .map_or([1; 3], |it| [it.width_divisor, it.height_divisor, 1]);
-            let is_depth_or_stencil = format.depth_bits + format.stencil_bits > 0;
-            let alignment = if is_depth_or_stencil { 4 } else { format.copy_block_size(aspect) };
-            for mip in run.mips.0..run.mips.0 + run.mips.1 {
-                let extent =
-                    [0, 1, 2].map(|axis| ((image.extent[axis] / divisors[axis]) >> mip).max(1));
-                let offset = end.next_multiple_of(alignment.into());
-                let size = format.copy_span(aspect, extent, run.layers.1, 0, 0);
-                regions.push(Region {
-                    offset,
-                    size,
-                    run: at,
-                    aspect,
-                    mip,
-                    layers: run.layers,
-                    extent,
-                    sample: 0,
-                });
-                end = offset + size;
-            }
-        }
-    }
-    Some(regions)
-}
 
 /// Restores the contents and layouts of one device's resources. Returns how many could not be read.
 pub fn write(
@@ -143,13 +97,20 @@ pub fn write(
         }
         let queue =
             image.family.and_then(|family| ledger.queue_of(device, family)).unwrap_or(queue);
-        match Reading::of_image(id, image, queue).filter(|_| !ledger.sparse.dangles(id, made)) {
-            Some(reading) => readings.push(reading),
-            None => unreadable.push((id, image, queue)),
+        let resident = |levels, format: &Format| match image.is_sparse {
+            true => ledger.sparse.resident_regions(id, levels, format, made),
+            false => levels,
+        };
+        let parts = Reading::of_image(id, image, queue, resident);
+        match parts.filter(|_| !ledger.sparse.dangles(id, made)) {
+            Some(parts) if !parts.is_empty() => readings.extend(parts),
+            parts => {
+                // A transient attachment has nothing to keep.
+                unread += usize::from(parts.is_none() && !image.is_transient);
+                unreadable.push((id, image, queue));
+            }
         }
     }
-    // A transient attachment has nothing to keep.
-    unread += unreadable.iter().filter(|it| !it.1.is_transient).count();
     write_layouts(unreadable, script);
     unread + restore(device, readings, gpu, script)
 }
@@ -176,6 +137,7 @@ fn restore(
         }
     }
     readings.retain(|reading| !restored.contains(&reading.id));
+    readings.dedup_by_key(|reading| reading.id);
     let failed = readings.iter().filter_map(|it| Some((it.id, it.image?, it.queue)));
     write_layouts(failed.collect(), script);
     readings.len()
@@ -260,12 +222,6 @@ fn barrier(script: &mut Script, images: Value) {
     );
 }
 
-impl Region {
-    pub(super) fn extent_members(&self) -> Value {
-        json!({"width": self.extent[0], "height": self.extent[1], "depth": self.extent[2]})
-    }
-}
-
 impl<'a> Reading<'a> {
     pub fn of_buffer(id: Id, size: u64, queue: Queue) -> Option<Self> {
         let (runs, regions) = Default::default();
@@ -287,21 +243,39 @@ impl<'a> Reading<'a> {
         })
     }
 
-    pub fn of_image(id: Id, image: &'a Image, queue: Queue) -> Option<Self> {
-        let runs = image.runs();
-        let regions = if image.samples > 1 { samples::regions } else { regions }(image, &runs)?;
-        let size = regions.last().map(|last| last.offset + last.size)?;
-        let reading = Self { id, size, piece: None, queue, image: Some(image), runs, regions };
-        (image.is_readable && size <= LARGEST).then_some(reading)
+    /// `narrow` picks what is to be read of the image's levels.
+    pub fn of_image(
+        id: Id,
+        image: &'a Image,
+        queue: Queue,
+        narrow: impl FnOnce(Vec<Region>, &Format) -> Vec<Region>,
+    ) -> Option<Vec<Self>> {
+        let (runs, format) =
+            (image.runs(), Format::of(image.format).filter(|_| image.is_readable)?);
+        let reading = |regions: Vec<Region>, piece| {
+            let size = regions.last().map_or(0, |last| last.offset + last.size);
+            Self { id, size, piece, queue, image: Some(image), runs: runs.clone(), regions }
+        };
+        if image.samples > 1 {
+            return Some(vec![reading(samples::regions(image, &runs)?, None)]);
+        }
+        let levels = narrow(regions::levels(image, format, &runs), format);
+        let whole = reading(regions::pack(levels.clone(), format, u64::MAX).concat(), None);
+        if whole.has_own_block() && whole.size <= LARGEST {
+            return Some(vec![whole]);
+        }
+        let pieces = regions::pack(levels, format, PIECE_SIZE).into_iter().zip(0..);
+        Some(pieces.map(|(regions, piece)| reading(regions, Some(piece))).collect())
     }
 
     /// Whether a block of the format can restore it.
     pub fn has_own_block(&self) -> bool {
-        self.image.map_or(self.piece.is_none(), |image| {
-            let is_plain = image.aspects.len() == 1 && image.samples == 1 && !image.is_linear;
-            let is_settled = image.uniform_layout().is_some() && self.queue.family == 0;
-            is_plain && is_settled && image.swapchain.is_null()
-        })
+        self.piece.is_none()
+            && self.image.is_none_or(|image| {
+                let is_plain = image.aspects.len() == 1 && image.samples == 1 && !image.is_linear;
+                let is_settled = image.uniform_layout().is_some() && self.queue.family == 0;
+                is_plain && is_settled && image.swapchain.is_null() && !image.is_sparse
+            })
     }
 
     fn write_block(&self, bytes: &[u8], blocks: &mut Blocks) {
@@ -325,7 +299,7 @@ impl<'a> Reading<'a> {
         }
         let usage = vk::BUFFER_USAGE_TRANSFER_SRC_BIT;
         let upload = script.upload(self.queue.device, readout.bytes, usage, readout.landing);
-        if let Some(start) = self.piece {
+        if let Some(start) = self.piece.filter(|_| self.image.is_none()) {
             let region = json!({"dstOffset": start, "size": self.size});
             let copy = json!({"srcBuffer": upload, "dstBuffer": self.id.0, "pRegions": [region]});
             return script.run(self.queue, |script| {
@@ -342,6 +316,7 @@ impl<'a> Reading<'a> {
                     "baseArrayLayer": region.layers.0,
                     "layerCount": region.layers.1,
                 },
+                "imageOffset": {"x": region.corner[0], "y": region.corner[1], "z": region.corner[2]},
                 "imageExtent": region.extent_members(),
             })
         });
@@ -357,8 +332,10 @@ impl<'a> Reading<'a> {
     /// Runs `copies` while the image can be copied to, and then gives it its layouts.
     pub(super) fn copy_in(&self, script: &mut Script, copies: impl FnOnce(&mut Script)) {
         const TARGET: u32 = vk::IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL;
+        let is_first = self.piece.is_none_or(|piece| piece == 0);
+        let before = |run: &Run| if is_first { vk::IMAGE_LAYOUT_UNDEFINED } else { run.layout };
         script.run(self.queue, |script| {
-            transition(script, self.id.0, &self.runs, |_| (vk::IMAGE_LAYOUT_UNDEFINED, TARGET));
+            transition(script, self.id.0, &self.runs, |run| (before(run), TARGET));
             copies(script);
             transition(script, self.id.0, &self.runs, |run| (TARGET, run.layout));
         });

@@ -4,9 +4,10 @@
 //! an integer format, so that no bit changes. The layer copies to the twin and fetches its samples;
 //! replay draws them into a twin, one sample at a time, and copies from that.
 
-use super::contents::{Reading, Readout, Region, transition};
+use super::contents::{Reading, Readout, transition};
 use super::drawing::{self, Canvas, Target};
 use super::layouts::{Image, Run};
+use super::regions::Region;
 use super::script::{Needs, Script};
 use super::shaders;
 use crate::schema::{Format, vk};
@@ -57,7 +58,16 @@ pub fn regions(image: &Image, runs: &[Run]) -> Option<Vec<Region>> {
             for sample in 0..image.samples {
                 let offset = regions.len() as u64 * size.next_multiple_of(PLANE_ALIGNMENT);
                 let layers = (layer, 1);
-                regions.push(Region { offset, size, run, aspect, mip: 0, layers, extent, sample });
+                regions.push(Region {
+                    offset,
+                    size,
+                    run,
+                    aspect,
+                    layers,
+                    extent,
+                    sample,
+                    ..Region::default()
+                });
             }
         }
     }

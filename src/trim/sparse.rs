@@ -1,10 +1,11 @@
 //! What is bound to sparse resources.
 
 use super::objects::{Made, Objects};
+use super::regions::Region;
 use super::script::{Queue, Script};
 use crate::codec::Id;
 use crate::codec::view;
-use crate::schema::HandleType;
+use crate::schema::{Format, HandleType};
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -117,6 +118,46 @@ impl Sparse {
             }
         }
         bytes
+    }
+
+    /// The parts of an image's `levels` that may have memory.
+    pub fn resident_regions(
+        &self,
+        image: Id,
+        levels: Vec<Region>,
+        format: &Format,
+        made: &Made,
+    ) -> Vec<Region> {
+        let (mut opaque, mut tiles) = (0, BTreeMap::<_, Vec<_>>::new());
+        for (part, _) in self.in_order(image).into_iter().filter(|it| made.has(it.1.memory)) {
+            match part.space {
+                Space::Subresource { aspect, mip, layer } => {
+                    tiles.entry((mip, layer)).or_default().push((aspect, &part.block))
+                }
+                _ => opaque += part.block[0].end - part.block[0].start,
+            }
+        }
+        let mut resident = Vec::new();
+        for level in levels {
+            // Opaque binds do not say which texels they back, but those cannot take more bytes.
+            if (Region { layers: (0, 1), ..level }).bytes(format) <= opaque {
+                resident.push(level);
+                continue;
+            }
+            let (first, count) = level.layers;
+            for (&(_, layer), tiles) in tiles.range((level.mip, first)..(level.mip, first + count))
+            {
+                // Depth and stencil may share their tiles, and a bind may then name either.
+                let is_own = |aspect| aspect & level.aspect != 0 || format.planes.is_empty();
+                resident.extend(tiles.iter().filter(|it| is_own(it.0)).map(|(_, block)| Region {
+                    layers: (layer, 1),
+                    corner: [0, 1, 2].map(|axis| block[axis].start as u32),
+                    extent: [0, 1, 2].map(|axis| (block[axis].end - block[axis].start) as u32),
+                    ..level
+                }));
+            }
+        }
+        resident
     }
 
     pub fn was_bound(&self, image: Id) -> bool {

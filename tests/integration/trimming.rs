@@ -35,7 +35,8 @@ macro_rules! tests {
 tests! {
     replays_whole_and_from_frame_2:
         carried_buffers, carried_mapped_memory, carried_images, carried_planes,
-        carried_mixed_layouts, carried_aliases, carried_texture, carried_samples, carried_wide_samples,
+        carried_mixed_layouts, carried_in_pieces, carried_aliases,
+        carried_texture, carried_samples, carried_wide_samples,
         carried_depth_samples, carried_stencil_samples, carried_events, carried_occlusion,
         carried_descriptors, carried_recordings, carried_open_recording, carried_signals,
         carried_acquired_image, carried_past_a_blocked_queue,

@@ -14,6 +14,7 @@ scenarios! { Correct:
     carried_images,
     carried_planes needs MultiPlane,
     carried_mixed_layouts,
+    carried_in_pieces,
     carried_aliases,
     carried_texture,
     carried_descriptors,
@@ -222,6 +223,29 @@ fn carried_mixed_layouts(s: &Scene) {
             cmd.download(image.layer(layer), output);
         });
     }
+}
+
+/// A layer that is larger than a snapshot's pieces has contents at its two ends.
+fn carried_in_pieces(s: &Scene) {
+    let desc = ImageDesc { side: 4200, usage: ImageDesc::TRANSFERS, ..ImageDesc::COLOR };
+    let layer = s.image("large", desc.layers(2)).layer(1);
+    let extent = vk::Extent2D { width: 32, height: 32 };
+    let ends = [0, desc.side as i32 - 32]
+        .map(|at| vk::Rect2D { offset: vk::Offset2D { x: at, y: at }, extent });
+    let (words, places) = (pattern(3, 2 * PIXELS), [0, IMAGE_BYTES].into_iter().zip(ends));
+    s.with_staged(&words, |cmd, staged| {
+        cmd.transition(layer, Use::NOTHING, Use::COPY_DST);
+        for (offset, area) in places.clone() {
+            cmd.upload_area(staged.slice(offset, IMAGE_BYTES), layer, area);
+        }
+        cmd.transition(layer, Use::COPY_DST, Use::COPY_SRC);
+    });
+    s.cut();
+    s.expect_written(&words, |cmd, output| {
+        for (offset, area) in places {
+            cmd.download_area(layer, output.slice(offset, IMAGE_BYTES), area);
+        }
+    });
 }
 
 /// Three attachments have had the same memory in turn, and the second one made has it now.

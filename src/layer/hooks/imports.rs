@@ -208,7 +208,10 @@ pub unsafe fn after_return(call: Invocation) {
             let reading = match &due {
                 _ if !session.is_capturing() => continue,
                 Some(Resource::Buffer { size }) => Reading::of_buffer(id, *size, queue),
-                Some(Resource::Image(image)) => Reading::of_image(id, image, queue),
+                Some(Resource::Image(image)) => {
+                    Reading::of_image(id, image, queue, |levels, _| levels)
+                        .and_then(|mut parts| parts.pop())
+                }
                 None => continue,
             };
             let blocks = reading.and_then(|it| imports.read(call.route, it, handle));

@@ -286,7 +286,9 @@ impl<'a> Readback<'a> {
         }
         self.with_source(commands, image, reading, || {
             for region in &reading.regions {
+                let [x, y, z] = region.corner.map(|at| at as i32);
                 let copy = c::BufferImageCopy::default()
+                    .image_offset(c::Offset3D { x, y, z })
                     .buffer_offset(offset + region.offset)
                     .image_extent(extent(region.extent))
                     .image_subresource(subresource(region));
