@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 const COMMANDS: &[&str] = &[
     "vkAllocateDescriptorSets",
+    "vkBeginCommandBuffer",
     "vkBindBufferMemory",
     "vkBindImageMemory",
     "vkCmdBeginDebugUtilsLabelEXT",
@@ -23,6 +24,8 @@ const COMMANDS: &[&str] = &[
     "vkCmdDrawIndexedIndirect",
     "vkCmdDrawIndirect",
     "vkCmdEndDebugUtilsLabelEXT",
+    "vkCmdExecuteCommands",
+    "vkCmdFillBuffer",
     "vkCmdPipelineBarrier",
     "vkCmdPipelineBarrier2",
     "vkCmdPushConstants",
@@ -35,7 +38,10 @@ const COMMANDS: &[&str] = &[
     "vkDestroyBuffer",
     "vkDestroyBufferView",
     "vkDestroyImageView",
+    "vkEndCommandBuffer",
     "vkGetBufferMemoryRequirements",
+    "vkQueueSubmit",
+    "vkQueueSubmit2",
     "vkUpdateDescriptorSetWithTemplate",
     "vkUpdateDescriptorSets",
 ];

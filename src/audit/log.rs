@@ -20,8 +20,9 @@ use crate::state::fault::{Fault, Kind, Part, Tally, Unchecked};
 use crate::state::object::{Object, Shape};
 use crate::state::record::Stamp;
 use crate::state::site::Site;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 
 /// For each severity.
 const MAX_FINDINGS: usize = 1000;
@@ -66,13 +67,13 @@ pub struct Log {
     /// The places of discards that were read.
     discards: FxHashSet<u64>,
     counts: [usize; 3],
-    stacks: FxHashMap<StackId, Source>,
+    /// Each with the digest of its innermost frame.
+    stacks: FxHashMap<StackId, (Source, Digest)>,
     pub unchecked: Tally,
 }
 
-/// What tells a subject's family from others, without its name.
+/// What tells a subject's family from others of its type, without its name.
 fn shape_of(object: &Object, digest: Digest) -> Digest {
-    let digest = digest.text(object.ty.get().name);
     object.resource().map_or(digest, |resource| {
         digest.word(resource.usage).word(if let Shape::Image(image) = resource.shape {
             image.format.into()
@@ -103,7 +104,8 @@ fn join(next: &mut Fault, kept: &mut Fault) -> bool {
 impl Log {
     pub fn define_stack(&mut self, id: StackId, frames: &[Frame]) {
         if let Some((frame, callers)) = frames.split_first() {
-            self.stacks.insert(id, Source { frame: frame.clone(), callers: callers.to_vec() });
+            let source = Source { frame: frame.clone(), callers: callers.to_vec() };
+            self.stacks.insert(id, (source, Digest::EMPTY.text(&frame.module).word(frame.offset)));
         }
     }
 
@@ -113,7 +115,7 @@ impl Log {
             index: site.index(),
             call: site.command.name.into(),
             position: site.position(),
-            source: self.stacks.get(&site.stack).cloned(),
+            source: self.stacks.get(&site.stack).map(|stack| stack.0.clone()),
         }
     }
 
@@ -136,13 +138,11 @@ impl Log {
         let (rule, site, subject) = (rules::of(&fault.kind), &fault.at.site, &fault.subject);
         let Cause { rule: name, severity, detail } = rule.cause();
         // One place is often reached along several paths, such as once for each swapchain image.
-        let frame = self
-            .stacks
-            .get(&rule.stack(fault))
-            .map(|it| Digest::EMPTY.text(&it.frame.module).word(it.frame.offset));
-        let labels = fault.at.labels.names().fold(Digest::EMPTY, Digest::text);
-        let stable = shape_of(subject, Digest::EMPTY.text(words::plain_name(site.command)));
-        let unnamed = stable.word(subject.created.stack.0.into()).word(frame.unwrap_or(labels).0);
+        let labels = || fault.at.labels.names().fold(Digest::EMPTY, Digest::text);
+        let frame = self.stacks.get(&rule.stack(fault)).map_or_else(labels, |stack| stack.1);
+        // Most faults are repeats, so only the fingerprint spells names out.
+        let kinds = Digest::EMPTY.word(site.command.op as u64).word(subject.ty.0.into());
+        let unnamed = shape_of(subject, kinds).word(subject.created.stack.0.into()).word(frame.0);
         let named = Digest::EMPTY.text(subject.name.lock().as_deref().unwrap_or_default());
         let place = unnamed.word(named.0).0;
         match fault.kind {
@@ -153,7 +153,7 @@ impl Log {
             _ => {}
         }
 
-        let cause = unnamed.text(name).word(detail);
+        let cause = unnamed.word(FxBuildHasher.hash_one(name)).word(detail);
         let mut key = cause.word(named.0).0;
         if !self.positions.contains_key(&key) && self.names.get(&cause.0) >= Some(&MAX_NAMES) {
             key = cause.0;
@@ -180,6 +180,9 @@ impl Log {
             return None;
         }
 
+        let kinds = Digest::EMPTY.text(words::plain_name(site.command)).text(subject.ty.get().name);
+        let fingerprint =
+            shape_of(subject, kinds).text(name).word(detail).word(named.0).word(labels().0);
         let story = rule.tell(fault);
         let others = fault.others.iter().map(|object| words::object_ref(object, None));
         let finding = Finding {
@@ -200,10 +203,7 @@ impl Log {
                 .map(|(role, site)| Related { role: (*role).into(), at: self.call(site) })
                 .collect(),
             count: known.map_or(fault.count, |position| self.entries[position].finding.count),
-            fingerprint: format!(
-                "{:016x}",
-                stable.text(name).word(detail).word(named.0).word(labels.0).0
-            ),
+            fingerprint: format!("{:016x}", fingerprint.0),
         };
         let entry = Entry { last, finding, rank, place };
         let Some(position) = known else {

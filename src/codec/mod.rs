@@ -5,11 +5,13 @@
 //! any command, and [`Value`] for a tree.
 
 pub mod encode;
+mod id_map;
 mod reader;
 mod value;
 pub mod view;
 pub mod walk;
 
+pub use id_map::IdMap;
 pub use reader::{Attribute, Error, MAX_DEPTH, Prefix, Reader, Result};
 pub use value::Value;
 

@@ -5,7 +5,7 @@ use super::calls::{Call, Calls};
 use super::dump::Binding;
 use super::journal::Entry;
 use super::recording::Recording;
-use crate::codec::{Id, walk};
+use crate::codec::{Id, IdMap, walk};
 use crate::schema::{Field, HandleType as Ty, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -37,7 +37,7 @@ pub(super) struct Traits {
 
 pub(super) struct Objects {
     calls: Calls,
-    live: FxHashMap<Id, Object>,
+    live: IdMap<Object>,
     children: FxHashMap<Id, FxHashSet<Id>>,
     updates: FxHashMap<Id, VecDeque<Call>>,
     ended: [VecDeque<Call>; 2],

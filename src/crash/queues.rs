@@ -30,8 +30,9 @@ struct Pending {
 #[derive(Default)]
 struct Queue {
     device: u32,
-    pending: VecDeque<Pending>,
-    finished: VecDeque<Pending>,
+    /// Boxed, since a full line loses one from its middle.
+    pending: VecDeque<Box<Pending>>,
+    finished: VecDeque<Box<Pending>>,
     labels: Vec<String>,
 }
 
@@ -75,8 +76,12 @@ impl Queues {
         let new = Pending { log, submit, recordings };
         let mut stale = new.slots();
         if !stale.is_empty() {
-            let others =
-                self.0.values().filter(|it| it.device == device).flat_map(|it| &it.pending);
+            let others = self
+                .0
+                .values()
+                .filter(|it| it.device == device)
+                .flat_map(|it| &it.pending)
+                .map(Box::as_ref);
             let shares = |other: &&Pending| {
                 other.recordings.iter().any(|a| new.recordings.iter().any(|b| Arc::ptr_eq(a, b)))
             };
@@ -97,7 +102,7 @@ impl Queues {
         if queue.pending.len() == PENDING_LIMIT {
             queue.pending.remove(PENDING_LIMIT / 2);
         }
-        queue.pending.push_back(new);
+        queue.pending.push_back(Box::new(new));
         stale
     }
 
@@ -150,7 +155,7 @@ impl Queues {
     }
 
     fn all(&self) -> impl Iterator<Item = (Id, &Pending)> {
-        self.0.iter().flat_map(|(id, queue)| queue.pending.iter().map(move |it| (*id, it)))
+        self.0.iter().flat_map(|(id, queue)| queue.pending.iter().map(move |it| (*id, &**it)))
     }
 
     /// How far each queue has come, given that a wait with serial `waiter` was met.

@@ -108,12 +108,6 @@ impl Recorder {
                 )
             };
             note_unrecorded(pen, &lookup);
-            if let Some(journal) = &session.journal
-                && let Some(mark) = trail.command(journal, call.command, payload, stack)
-            {
-                // SAFETY: the module's contract.
-                unsafe { hooks::crash::write_mark(call, mark) };
-            }
             // Records of two threads are in order only if one of them is numbered.
             if changes_thread
                 || call.op() == Op::CmdExecuteCommands
@@ -123,6 +117,12 @@ impl Recorder {
             } else {
                 pen.audit_enter::<N>(session, call.command, payload, stack);
                 pen.follow(call.command, payload, stack);
+            }
+            if let Some(journal) = &session.journal
+                && let Some(mark) = trail.command(journal, call.command, payload, stack)
+            {
+                // SAFETY: the module's contract.
+                unsafe { hooks::crash::write_mark(call, mark) };
             }
         });
         !pen.news.is_empty()

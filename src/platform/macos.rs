@@ -32,6 +32,10 @@ pub fn is_readable(address: *const u8, size: usize) -> bool {
 pub struct Pages(memmap2::MmapRaw);
 
 impl Pages {
+    pub fn are_surveyed(&self) -> bool {
+        false
+    }
+
     pub fn addresses(&self) -> Range<usize> {
         self.0.as_ptr() as usize..self.0.as_ptr() as usize + self.0.len()
     }
@@ -50,16 +54,15 @@ impl Watcher {
         Some(Pages(zeroed_pages(size)?.into()))
     }
 
-    pub fn unwritten(&self) -> Vec<Range<usize>> {
-        Vec::new()
-    }
+    pub fn survey(&self, _found: &mut dyn FnMut(Range<usize>)) {}
 
-    pub fn watch(&self, _: Range<usize>) -> bool {
+    pub fn watch(&self, _: &Pages) -> bool {
         false
     }
 
     pub fn take_written(
         &self,
+        _: &Pages,
         all: Range<usize>,
         found: &mut dyn FnMut(Range<usize>),
     ) -> io::Result<()> {

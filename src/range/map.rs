@@ -1,19 +1,41 @@
-//! Values over disjoint spans, in one sorted vector.
+//! Values over disjoint spans.
 //!
-//! Most maps hold one piece, and most changes hit exactly one piece or append one; those cases move
-//! nothing. Touching pieces with equal values are joined, so a map shrinks again when it can.
+//! Most maps hold one piece, and most changes hit exactly one piece or append one. The values are
+//! large, so they stay where they are, and only a sorted list of small pieces is searched and shifted.
+//! Touching pieces with equal values are joined, so a map shrinks again when it can.
 
 use super::{Span, common};
+use slab::Slab;
+use smallvec::SmallVec;
+use std::cell::Cell;
 use std::ops::Range;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
+struct Piece {
+    start: u64,
+    end: u64,
+    /// Its key among the values.
+    value: usize,
+}
+
+impl Piece {
+    #[inline]
+    fn span(&self) -> Span {
+        self.start..self.end
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct RangeMap<T> {
-    pieces: Vec<(Span, T)>,
+    pieces: SmallVec<[Piece; 1]>,
+    values: Slab<T>,
+    /// Where the last search ended. An access looks for its span several times in a row.
+    finger: Cell<usize>,
 }
 
 impl<T> Default for RangeMap<T> {
     fn default() -> Self {
-        Self { pieces: Vec::new() }
+        Self { pieces: SmallVec::new(), values: Slab::new(), finger: Cell::new(0) }
     }
 }
 
@@ -29,32 +51,42 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         self.pieces.is_empty()
     }
 
-    /// Keeps the allocation.
+    /// Keeps the allocations.
     #[inline]
     pub fn clear(&mut self) {
         self.pieces.clear();
+        self.values.clear();
     }
 
-    /// Empties the map and keeps the allocation.
-    pub fn drain(&mut self) -> impl Iterator<Item = (Span, T)> {
-        self.pieces.drain(..)
+    /// Empties the map and keeps the allocations.
+    pub fn drain(&mut self, mut take: impl FnMut(Span, T)) {
+        self.pieces.iter().for_each(|piece| take(piece.span(), self.values.remove(piece.value)));
+        self.clear();
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.pieces.retain(|piece| keep(&piece.1));
+        self.pieces.retain(|piece| {
+            let stays = keep(&self.values[piece.value]);
+            if !stays {
+                self.values.remove(piece.value);
+            }
+            stays
+        });
     }
 
     /// The pieces that reach into `span`, clipped to it.
     #[inline]
     pub fn get(&self, span: &Span) -> impl Iterator<Item = (Span, &T)> {
-        self.pieces[self.positions(span)].iter().map(|(piece, value)| (common(piece, span), value))
+        let pieces = self.pieces[self.positions(span)].iter();
+        pieces.map(|piece| (common(&piece.span(), span), &self.values[piece.value]))
     }
 
     /// As [`Self::get`]. A change affects the whole piece, also outside `span`.
     #[inline]
-    pub fn get_mut(&mut self, span: &Span) -> impl Iterator<Item = (Span, &mut T)> {
-        let positions = self.positions(span);
-        self.pieces[positions].iter_mut().map(|(piece, value)| (common(piece, span), value))
+    pub fn visit(&mut self, span: &Span, mut visit: impl FnMut(Span, &mut T)) {
+        for piece in &self.pieces[self.positions(span)] {
+            visit(common(&piece.span(), span), &mut self.values[piece.value]);
+        }
     }
 
     /// Calls `found` with each longest part of `span` where there is no value that `counts`.
@@ -83,12 +115,11 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         let positions = self.isolate(span);
         let first = positions.start;
         if positions.is_empty() {
-            self.pieces.insert(first, (span.clone(), value));
+            self.insert(first, span.clone(), value);
         } else {
-            self.pieces[first] = (span.clone(), value);
-            if positions.len() > 1 {
-                self.pieces.drain(first + 1..positions.end);
-            }
+            self.discard(first + 1..positions.end);
+            let piece = &mut self.pieces[first];
+            (piece.start, piece.end, self.values[piece.value]) = (span.start, span.end, value);
         }
         self.join(first..first + 1);
     }
@@ -97,7 +128,7 @@ impl<T: Clone + PartialEq> RangeMap<T> {
     pub fn remove(&mut self, span: &Span) {
         if !self.pieces.is_empty() {
             let positions = self.isolate(span);
-            self.pieces.drain(positions);
+            self.discard(positions);
         }
     }
 
@@ -108,7 +139,9 @@ impl<T: Clone + PartialEq> RangeMap<T> {
             return change(span, only);
         }
         let positions = self.isolate(span);
-        self.pieces[positions.clone()].iter_mut().for_each(|(piece, value)| change(piece, value));
+        for piece in &self.pieces[positions.clone()] {
+            change(&piece.span(), &mut self.values[piece.value]);
+        }
         self.join(positions);
     }
 
@@ -126,12 +159,12 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         let first = self.isolate(span).start;
         let (mut position, mut next) = (first, span.start);
         while next < span.end {
-            let gap_end = self.pieces.get(position).map_or(span.end, |piece| piece.0.start);
+            let gap_end = self.pieces.get(position).map_or(span.end, |piece| piece.start);
             if next < gap_end {
-                self.pieces.insert(position, (next..gap_end.min(span.end), fresh()));
+                self.insert(position, next..gap_end.min(span.end), fresh());
             }
-            let (piece, value) = &mut self.pieces[position];
-            change(piece, value);
+            let piece = self.pieces[position];
+            change(&piece.span(), &mut self.values[piece.value]);
             (position, next) = (position + 1, piece.end);
         }
         self.join(first..position);
@@ -140,21 +173,37 @@ impl<T: Clone + PartialEq> RangeMap<T> {
     /// The value of a map that is exactly `span` in one piece.
     #[inline]
     pub fn only(&mut self, span: &Span) -> Option<&mut T> {
-        match &mut self.pieces[..] {
-            [(piece, value)] if piece == span => Some(value),
+        match self.pieces[..] {
+            [piece] if piece.span() == *span => Some(&mut self.values[piece.value]),
             _ => None,
         }
     }
 
     #[inline]
     fn positions(&self, span: &Span) -> Range<usize> {
-        let count = self.pieces.len();
-        if span.is_empty() || self.pieces.last().is_none_or(|last| last.0.end <= span.start) {
-            return count..count;
+        let pieces = &self.pieces[..];
+        let is_before = |piece: &Piece| piece.end <= span.start;
+        if span.is_empty() || pieces.last().is_none_or(is_before) {
+            return pieces.len()..pieces.len();
         }
-        let first = self.pieces.partition_point(|piece| piece.0.end <= span.start);
-        let inside = self.pieces[first..].iter().take_while(|piece| piece.0.start < span.end);
-        first..first + inside.count()
+        let mut first = self.finger.get();
+        if pieces.get(first).is_none_or(is_before) || first > 0 && !is_before(&pieces[first - 1]) {
+            first = pieces.partition_point(is_before);
+            self.finger.set(first);
+        }
+        first..first + pieces[first..].iter().take_while(|piece| piece.start < span.end).count()
+    }
+
+    #[inline]
+    fn insert(&mut self, position: usize, Span { start, end }: Span, value: T) {
+        self.pieces.insert(position, Piece { start, end, value: self.values.insert(value) });
+    }
+
+    #[inline]
+    fn discard(&mut self, positions: Range<usize>) {
+        if !positions.is_empty() {
+            self.pieces.drain(positions).for_each(|piece| drop(self.values.remove(piece.value)));
+        }
     }
 
     /// Cuts the pieces that cross an end of `span`, and returns those inside.
@@ -164,10 +213,10 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         if positions.is_empty() {
             return positions;
         }
-        if self.pieces[positions.end - 1].0.end > span.end {
+        if self.pieces[positions.end - 1].end > span.end {
             self.cut(positions.end - 1, span.end);
         }
-        if self.pieces[positions.start].0.start < span.start {
+        if self.pieces[positions.start].start < span.start {
             self.cut(positions.start, span.start);
             positions = positions.start + 1..positions.end + 1;
         }
@@ -175,30 +224,27 @@ impl<T: Clone + PartialEq> RangeMap<T> {
     }
 
     fn cut(&mut self, position: usize, at: u64) {
-        let mut rest = self.pieces[position].clone();
-        (self.pieces[position].0.end, rest.0.start) = (at, at);
-        self.pieces.insert(position + 1, rest);
+        let Piece { end, value, .. } = self.pieces[position];
+        self.pieces[position].end = at;
+        self.insert(position + 1, at..end, self.values[value].clone());
     }
 
     /// Joins equal neighbours among the changed pieces and the two beside them.
     #[inline]
     fn join(&mut self, changed: Range<usize>) {
-        let end = (changed.end + 1).min(self.pieces.len());
+        let pieces = &mut self.pieces[..];
+        let end = (changed.end + 1).min(pieces.len());
         let mut kept = changed.start.saturating_sub(1);
         for position in kept + 1..end {
-            let (before, next) = (&self.pieces[kept], &self.pieces[position]);
-            if before.0.end == next.0.start && before.1 == next.1 {
-                self.pieces[kept].0.end = next.0.end;
+            let (before, next) = (pieces[kept], pieces[position]);
+            if before.end == next.start && self.values[before.value] == self.values[next.value] {
+                pieces[kept].end = next.end;
             } else {
                 kept += 1;
-                if kept != position {
-                    self.pieces.swap(kept, position);
-                }
+                pieces.swap(kept, position);
             }
         }
-        if kept + 1 < end {
-            self.pieces.drain(kept + 1..end);
-        }
+        self.discard(kept + 1..end);
     }
 }
 

@@ -3,7 +3,7 @@
 //! They are sorted by the order of their length, then by their start. So those of one order that
 //! reach a point all start within that length before it.
 
-use super::{Span, overlap};
+use super::Span;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -35,14 +35,21 @@ impl Occupants {
         each_bit(self.orders).find_map(|order| self.spans.remove(&(order, start, number)));
     }
 
-    /// Those that share a point with `span`, in no particular order.
-    pub fn overlapping(&self, span: &Span) -> impl Iterator<Item = (Span, u32)> {
-        let near = each_bit(if span.is_empty() { 0 } else { self.orders }).flat_map(|order| {
+    /// Calls `found` with those that share a point with `span`, in no particular order.
+    #[inline]
+    pub fn overlapping(&self, span: &Span, mut found: impl FnMut(Span, u32)) {
+        for order in each_bit(if span.is_empty() { 0 } else { self.orders }) {
             let earliest = span.start.saturating_sub(u64::MAX >> (63 - order));
-            self.spans.range((order, earliest, 0)..(order, span.end, 0))
-        });
-        near.map(|(&(_, start, number), &end)| (start..end, number))
-            .filter(|it| overlap(&it.0, span))
+            // With one bound, the tree is descended once.
+            for (&(own, start, number), &end) in self.spans.range((order, earliest, 0)..) {
+                if own != order || start >= span.end {
+                    break;
+                }
+                if end > span.start {
+                    found(start..end, number);
+                }
+            }
+        }
     }
 }
 
@@ -60,6 +67,7 @@ pub fn depth(spans: impl Iterator<Item = Span>) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::range::overlap;
 
     #[test]
     fn agrees_with_a_list() {
@@ -68,7 +76,8 @@ mod tests {
         for number in 0..2000 {
             let (start, longest) = (random.u64(..200), 1 << random.u32(..8));
             let span = start..start + random.u64(1..=longest);
-            let mut found: Vec<_> = occupants.overlapping(&span).collect();
+            let mut found = Vec::new();
+            occupants.overlapping(&span, |span, number| found.push((span, number)));
             found.sort_by_key(|it| it.1);
             assert!(found.iter().eq(list.iter().filter(|it| overlap(&it.0, &span))));
             let at = |point| found.iter().filter(|it| it.0.contains(&point)).count();

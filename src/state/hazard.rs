@@ -221,19 +221,21 @@ impl Hazards {
             }
         };
         if access.it.is_write() {
-            for (span, read) in self.reads.iter_mut().flat_map(|reads| reads.1.get_mut(span)) {
-                if access.conflicts_with(read, order) {
-                    judge(span, read, &mut Reach::new(read));
-                }
+            for (_, reads) in &mut self.reads {
+                reads.visit(span, |span, read| {
+                    if access.conflicts_with(read, order) {
+                        judge(span, read, &mut Reach::new(read));
+                    }
+                });
             }
         }
-        for (span, writes) in self.writes.get_mut(span) {
+        self.writes.visit(span, |span, writes| {
             for Write { past, reach } in &mut writes.list {
                 if access.conflicts_with(past, order) {
                     judge(span.clone(), past, reach);
                 }
             }
-        }
+        });
         if !races.is_empty() && access.it.traits.contains(Traits::ROAMING) {
             self.excuse_unused_parts(span, races);
         }

@@ -8,15 +8,13 @@ use super::hazard::{Access, Barrier, Past, Traits, Writes};
 use super::object::Object;
 use super::order::{Occurrence, Order, Time};
 use super::site::{Labels, Origin, Site};
-use crate::codec::Id;
+use crate::codec::{Id, IdMap};
 use crate::lower::Certainty;
 use crate::lower::barrier::Families;
 use crate::lower::scope::{Dependency, Masks, Usage};
 use crate::range::{self, Span};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
 /// Stands for no position in a vector.
@@ -37,33 +35,10 @@ pub struct Used {
     pub is_verbatim: bool,
 }
 
-/// Objects tend to be used in the order of their ids, so neighbours are hashed to one cache line.
-#[derive(Default)]
-struct NearbyIds(u64);
-
-impl Hasher for NearbyIds {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("an id is hashed as one number")
-    }
-
-    #[inline]
-    fn write_u64(&mut self, id: u64) {
-        const RUN: u64 = 16;
-        let mixed = (id / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32);
-        // The map takes the place from the lowest bits, and tells entries apart by the highest.
-        self.0 = mixed.wrapping_add(id % RUN) ^ id << 57;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 #[derive(Default)]
 pub struct Uses {
     pub list: Vec<Used>,
-    positions: HashMap<Id, u32, BuildHasherDefault<NearbyIds>>,
+    positions: IdMap<u32>,
 }
 
 impl Uses {
@@ -296,8 +271,18 @@ impl Recording {
             let Origin { site, labels } = secondary.recording.origin(time - secondary.base)?;
             return Some(Origin { site, labels: labels.under(&secondary.labels) });
         }
-        let (_, site, label) =
-            self.marks[..self.marks.partition_point(|mark| mark.0 <= time)].last()?;
+        // Most calls take one time each, so counting from either end tends to find the mark.
+        let guesses = [
+            time.wrapping_sub(1),
+            (self.marks.len() as Time).wrapping_add(time).wrapping_sub(self.end + 1),
+        ];
+        let is_at = |guess: &usize| {
+            self.marks.get(*guess).is_some_and(|mark| mark.0 <= time)
+                && self.marks.get(guess + 1).is_none_or(|next| time < next.0)
+        };
+        let position = guesses.map(|guess| guess as usize).into_iter().find(is_at);
+        let searched = || self.marks.partition_point(|mark| mark.0 <= time).checked_sub(1);
+        let (_, site, label) = &self.marks[position.or_else(searched)?];
         Some(Origin {
             site: *site,
             labels: self.labels.get(*label as usize).cloned().unwrap_or_default(),

@@ -96,8 +96,9 @@ impl Allocation {
         self.mapping.as_ref().is_some_and(Mapping::is_shadowed)
     }
 
-    pub fn is_among(&self, unwritten: &[Range<usize>]) -> bool {
-        self.mapping.as_ref().is_some_and(|mapping| mapping.is_among(unwritten))
+    /// Its shadow's addresses, if a scan has nothing to do here until a survey finds a write in them.
+    pub fn surveyed(&self) -> Option<Range<usize>> {
+        self.mapping.as_ref().filter(|_| self.memory.cache.is_none())?.surveyed()
     }
 
     pub fn contents(&self) -> Option<(usize, &[u8])> {
@@ -342,8 +343,12 @@ impl Allocation {
         self.writes.first().map_or(0, |oldest| oldest.age)
     }
 
-    pub fn is_busy(&self) -> bool {
-        !self.reads.is_empty() || !self.writes.is_empty()
+    pub fn has_reads(&self) -> bool {
+        !self.reads.is_empty()
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty()
     }
 
     /// Lists the pending writes to shadowed memory that `wanted` picks. No large range covers a small

@@ -81,7 +81,7 @@ impl Mapping {
         // SAFETY: the caller's promise, once `device` is set below.
         let mut mapping = unsafe { Self::direct(0, size, cached)? };
         let shadow = watcher.pages(mapping.twin.len())?;
-        mapping.watched = watcher.watch(shadow.addresses());
+        mapping.watched = watcher.watch(&shadow);
         mapping.shadow = Some(shadow);
         mapping.device = map()?;
         Some(mapping)
@@ -101,13 +101,9 @@ impl Mapping {
         self.watched
     }
 
-    /// Whether it lies in one of the runs of [`Watcher::unwritten`].
-    pub fn is_among(&self, unwritten: &[Range<usize>]) -> bool {
-        let Some(own) = self.shadow.as_ref().filter(|_| self.watched).map(Pages::addresses) else {
-            return false;
-        };
-        let before = &unwritten[..unwritten.partition_point(|run| run.start <= own.start)];
-        before.last().is_some_and(|run| own.end <= run.end)
+    /// Its addresses, if [`Watcher::survey`] reports their writes.
+    pub fn surveyed(&self) -> Option<Range<usize>> {
+        self.shadow.as_ref().filter(|it| self.watched && it.are_surveyed()).map(Pages::addresses)
     }
 
     /// The application's address of offset 0.
@@ -160,14 +156,14 @@ impl Mapping {
         bytes: Range<usize>,
         watcher: Option<&Watcher>,
     ) -> Vec<Range<usize>> {
-        let Some(watcher) = watcher.filter(|_| self.is_shadowed()) else { return vec![bytes] };
+        let Some((watcher, shadow)) = watcher.zip(self.shadow.as_ref()) else { return vec![bytes] };
         let (host, size, pages) = (self.host(), self.size, self.pages(&bytes));
         let addresses = host + pages.start * self.page..host + pages.end * self.page;
         let mut runs = Vec::new();
         let mut found =
             |run: Range<usize>| append(&mut runs, run.start - host..(run.end - host).min(size));
         let asked = match self.watched {
-            true => watcher.take_written(addresses, &mut found),
+            true => watcher.take_written(shadow, addresses, &mut found),
             false => watcher.touched(addresses, &mut found),
         };
         if asked.is_ok() { runs } else { vec![self.widen(&bytes)] }

@@ -19,6 +19,7 @@
 mod allocation;
 mod bytes;
 mod mapping;
+mod open;
 #[cfg(test)]
 mod tests;
 
@@ -29,6 +30,7 @@ use crate::log::log;
 use crate::platform::Watcher;
 use crate::settings::MemoryTracking as Method;
 use allocation::{Allocation, Results};
+use open::Open;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -71,10 +73,12 @@ pub struct Tracker {
     method: Method,
     watcher: Option<Watcher>,
     allocations: FxHashMap<Id, Allocation>,
-    /// Those that the host can write now.
-    open: BTreeSet<Id>,
-    /// Those that unfinished work touches.
-    busy: BTreeSet<Id>,
+    open: Open,
+    /// Those that unfinished work reads, and those that it writes.
+    read: BTreeSet<Id>,
+    written: BTreeSet<Id>,
+    /// Those that each unfinished work touches.
+    touched: FxHashMap<Work, SmallVec<[Id; 4]>>,
     /// The allocation behind each resource whose writes the auditor does not report.
     opaque: FxHashMap<Id, SmallVec<[Id; 1]>>,
     blind: bool,
@@ -92,13 +96,15 @@ impl Tracker {
     pub const DRIVER_WORK: Work = Work(u64::MAX - 1);
 
     pub fn new(method: Method) -> Self {
-        let (allocations, open, busy, opaque) = Default::default();
+        let (allocations, open, read, written, touched, opaque) = Default::default();
         Self {
             method,
             watcher: None,
             allocations,
             open,
-            busy,
+            read,
+            written,
+            touched,
             opaque,
             blind: false,
             was_asked: false,
@@ -107,20 +113,23 @@ impl Tracker {
 
     pub fn allocate(&mut self, id: Id, memory: Memory) {
         if memory.host_pointer.is_some() {
-            self.open.insert(id);
+            self.open.insert(id, None);
         }
         self.allocations.insert(id, Allocation::new(id, memory));
     }
 
     pub fn free(&mut self, id: Id) {
-        self.allocations.remove(&id);
-        self.open.remove(&id);
+        if let Some(allocation) = self.allocations.remove(&id) {
+            self.open.remove(id, allocation.surveyed());
+            self.read.remove(&id);
+            self.written.remove(&id);
+        }
     }
 
     /// Forgets what a device that is being destroyed has leaked.
     pub fn free_device(&mut self, device: u32) {
-        self.allocations.retain(|_, allocation| allocation.memory.device != device);
-        self.open.retain(|id| self.allocations.contains_key(id));
+        let own = self.allocations.iter().filter(|it| it.1.memory.device == device);
+        Vec::from_iter(own.map(|it| *it.0)).into_iter().for_each(|id| self.free(id));
     }
 
     pub fn tracks(&self, id: Id) -> bool {
@@ -145,7 +154,7 @@ impl Tracker {
             })
         });
         let address = allocation.map_shadow(narrow(&bytes), map_whole, watcher)?;
-        self.open.insert(id);
+        self.open.insert(id, allocation.surveyed());
         Some(address)
     }
 
@@ -158,7 +167,7 @@ impl Tracker {
     pub fn map_direct(&mut self, id: Id, bytes: Range<u64>, address: usize) {
         if let Some(allocation) = self.allocations.get_mut(&id) {
             allocation.map_direct(narrow(&bytes), address);
-            self.open.insert(id);
+            self.open.insert(id, None);
         }
     }
 
@@ -177,7 +186,7 @@ impl Tracker {
         allocation.scan(0..usize::MAX, self.watcher.as_ref(), sink);
         allocation.unmap();
         if allocation.memory.host_pointer.is_none() {
-            self.open.remove(&id);
+            self.open.remove(id, allocation.surveyed());
         }
     }
 
@@ -194,14 +203,11 @@ impl Tracker {
 
     /// Passes on all that the host has written, ahead of a call that lets the device see it.
     pub fn scan(&mut self, device: u32, sink: &mut dyn Sink) {
-        let unwritten = self.watcher.as_ref().map(Watcher::unwritten).unwrap_or_default();
-        for id in &self.open {
+        for id in self.open.suspects(self.watcher.as_ref()) {
             if let Some(allocation) =
-                self.allocations.get_mut(id).filter(|it| it.memory.device == device)
+                self.allocations.get_mut(&id).filter(|it| it.memory.device == device)
             {
-                if !allocation.is_among(&unwritten) {
-                    allocation.scan(0..usize::MAX, self.watcher.as_ref(), sink);
-                }
+                allocation.scan(0..usize::MAX, self.watcher.as_ref(), sink);
                 allocation.report_unflushed(sink);
             }
         }
@@ -209,8 +215,11 @@ impl Tracker {
 
     /// Looks for host writes to what pending work reads, ahead of a call that may retire that work.
     pub fn scan_pending_reads(&mut self, sink: &mut dyn Sink) {
-        for id in &self.busy {
-            if let Some(allocation) = self.allocations.get_mut(id)
+        if self.read.is_empty() {
+            return;
+        }
+        for id in self.open.suspects(self.watcher.as_ref()) {
+            if let Some(allocation) = self.allocations.get_mut(&id)
                 && let Some(bytes) = allocation.pending_reads()
             {
                 allocation.scan(bytes, self.watcher.as_ref(), sink);
@@ -223,7 +232,12 @@ impl Tracker {
         for DeviceAccess { work, memory, bytes, kind } in accesses {
             let Some(allocation) = self.allocations.get_mut(&memory) else { continue };
             allocation.start(work, narrow(&bytes), kind, sink);
-            self.busy.insert(memory);
+            if kind == DeviceUse::Reads { &mut self.read } else { &mut self.written }
+                .insert(memory);
+            let touched = self.touched.entry(work).or_default();
+            if touched.last() != Some(&memory) {
+                touched.push(memory);
+            }
         }
     }
 
@@ -236,12 +250,20 @@ impl Tracker {
         let has_finished = |work| finished.binary_search(&work).is_ok();
         // Slow memory is not read for work that is probably still running.
         self.fetch(|memory, work| everything || memory.cached || has_finished(work));
-        self.busy.retain(|id| {
-            self.allocations.get_mut(id).is_some_and(|allocation| {
-                allocation.finish(has_finished, sink);
-                allocation.is_busy()
-            })
-        });
+        let touched = finished.iter().filter_map(|work| self.touched.remove(work)).flatten();
+        let mut touched = SmallVec::<[Id; 8]>::from_iter(touched);
+        touched.sort_unstable();
+        touched.dedup();
+        for id in touched {
+            let Some(allocation) = self.allocations.get_mut(&id) else { continue };
+            allocation.finish(has_finished, sink);
+            if !allocation.has_reads() {
+                self.read.remove(&id);
+            }
+            if !allocation.has_writes() {
+                self.written.remove(&id);
+            }
+        }
         self.was_asked = true;
     }
 
@@ -249,7 +271,7 @@ impl Tracker {
     /// since the last call, or only about other work, for which slow memory was not read.
     pub fn refresh_unasked(&mut self) {
         let mut is_due = !std::mem::take(&mut self.was_asked);
-        for id in self.busy.iter().filter(|_| !self.blind) {
+        for id in self.written.iter().filter(|_| !self.blind) {
             let slow =
                 self.allocations.get_mut(id).filter(|it| !it.memory.cached && it.is_shadowed());
             is_due |= slow.is_some_and(|it| it.grow_older() >= OVERDUE);
@@ -269,7 +291,7 @@ impl Tracker {
     fn fetch(&mut self, wanted: impl Fn(&Memory, Work) -> bool) {
         let mut results: Vec<(Id, Results)> = Vec::new();
         for (id, allocation) in
-            self.busy.iter().filter_map(|id| Some((*id, self.allocations.get(id)?)))
+            self.written.iter().filter_map(|id| Some((*id, self.allocations.get(id)?)))
         {
             allocation
                 .results(|work| wanted(&allocation.memory, work), |it| results.push((id, it)));
@@ -288,7 +310,7 @@ impl Tracker {
 
     /// Whether work that is still running may write to shadowed memory.
     pub fn has_pending_results(&self) -> bool {
-        self.busy
+        self.written
             .iter()
             .filter_map(|id| self.allocations.get(id))
             .any(Allocation::has_pending_results)
@@ -338,6 +360,7 @@ impl Tracker {
         };
         allocation.scan(0..usize::MAX, self.watcher.as_ref(), sink);
         allocation.finish_reads();
+        self.read.remove(&memory);
         let access = DeviceAccess {
             work: UNKNOWN_WORK,
             memory,

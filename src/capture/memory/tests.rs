@@ -250,3 +250,25 @@ fn small_allocations_that_come_and_go_each_get_their_own_writes() {
         assert!(living.iter().all(|(_, device, host, model)| device == model && host == model));
     }
 }
+
+#[test]
+fn writes_are_found_where_all_pages_are_present_and_where_few_are() {
+    const SIZES: [usize; 5] = [300 << 10, 300 << 10, 700 << 10, 900 << 10, 3 << 20];
+    let (mut tracker, mut random) = (Tracker::new(Method::Auto), fastrand::Rng::with_seed(4));
+    let mut sink = Replay { bytes: vec![0; 3 << 20], annotations: Vec::new() };
+    let mut sides = Vec::from_iter((1..).zip(SIZES).map(|(id, size)| {
+        let mut device = vec![0u8; size];
+        tracker.allocate(Id(id), memory(size));
+        let host = tracker.map_shadow(Id(id), 0..u64::MAX, || Some(device.as_mut_ptr() as usize));
+        // SAFETY: the shadow has this size for as long as the tracker lives.
+        (device, unsafe { std::slice::from_raw_parts_mut(host.unwrap() as *mut u8, size) })
+    }));
+    for value in 1..=120 {
+        let host = &mut sides[random.usize(..SIZES.len())].1;
+        let start = random.usize(..host.len());
+        let end = host.len().min(start + if random.bool() { 1 } else { 1 << 20 });
+        host[if value % 16 == 0 { 0 } else { start }..end].fill(value);
+        tracker.scan(1, &mut sink);
+        assert!(sides.iter().all(|(device, host)| device == host));
+    }
+}

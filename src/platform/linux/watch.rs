@@ -3,7 +3,7 @@
 //! Linux 6.7 can write-protect pages so that a write only clears the mark, with no signal and no
 //! handler thread. Without that, the kernel can still say which pages were ever touched.
 
-use super::pages::{Pages, Slabs};
+use super::pages::{Pages, Slab, Slabs};
 use linux_raw_sys::general::{self as kernel, page_region, pm_scan_arg};
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
@@ -84,23 +84,18 @@ impl Watcher {
         self.slabs.take(size)
     }
 
-    /// Sorted runs in which no watched page has writes left to report. There may be more of them.
-    pub fn unwritten(&self) -> Vec<Range<usize>> {
-        let mut runs = Vec::new();
-        for slab in self.slabs.shared().filter(|_| self.faults.is_some()) {
-            let mut next = slab.start;
-            let mut written =
-                |run: Range<usize>| runs.push(std::mem::replace(&mut next, run.end)..run.start);
-            if self.scan(slab.clone(), 0, &mut written).is_ok() {
-                runs.push(next..slab.end);
+    /// Reports runs that hold every surveyed page with writes left to report.
+    pub fn survey(&self, found: &mut dyn FnMut(Range<usize>)) {
+        for slab in self.slabs.shared() {
+            if self.scan(slab, slab.used(), 0, found).is_err() {
+                found(slab.used());
             }
         }
-        runs.sort_unstable_by_key(|run| run.start);
-        runs
     }
 
     /// Starts tracking whole pages, until they are unmapped. False if the kernel cannot.
-    pub fn watch(&self, addresses: Range<usize>) -> bool {
+    pub fn watch(&self, pages: &Pages) -> bool {
+        let addresses = pages.addresses();
         let range =
             kernel::uffdio_range { start: addresses.start as u64, len: addresses.len() as u64 };
         let mut request = kernel::uffdio_register {
@@ -112,29 +107,51 @@ impl Watcher {
         self.faults
             .as_ref()
             .is_some_and(|faults| unsafe { control(faults, UFFDIO_REGISTER, &mut request) }.is_ok())
-            && self.take_written(addresses, &mut |_| {}).is_ok()
+            && self.take_written(pages, addresses, &mut |_| {}).is_ok()
     }
 
-    /// Reports the watched pages that were written since they were last reported.
+    /// Reports those of the watched `pages` at `addresses` that were written since they were last reported.
     pub fn take_written(
         &self,
+        pages: &Pages,
         addresses: Range<usize>,
         found: &mut dyn FnMut(Range<usize>),
     ) -> io::Result<()> {
-        self.scan(addresses, kernel::PM_SCAN_WP_MATCHING | kernel::PM_SCAN_CHECK_WPASYNC, found)
+        let flags = kernel::PM_SCAN_WP_MATCHING | kernel::PM_SCAN_CHECK_WPASYNC;
+        self.scan(&pages.slab, addresses, flags, &mut |run| {
+            pages.slab.set_present(&run, true);
+            found(run);
+        })
     }
 
     fn scan(
         &self,
+        slab: &Slab,
         addresses: Range<usize>,
         flags: u32,
         found: &mut dyn FnMut(Range<usize>),
     ) -> io::Result<()> {
+        let mut runs = slab.split(addresses).into_iter();
+        runs.try_for_each(|(addresses, are_present)| self.ask(addresses, are_present, flags, found))
+    }
+
+    fn ask(
+        &self,
+        addresses: Range<usize>,
+        are_present: bool,
+        flags: u32,
+        found: &mut dyn FnMut(Range<usize>),
+    ) -> io::Result<()> {
+        // Untouched pages are left unprotected: they need no page tables, so scans skip them. Where
+        // there are none to leave out, the kernel has a way that is several times as fast.
+        let [unwanted, either] = match are_present {
+            true => [0; 2],
+            false => [kernel::PAGE_IS_PFNZERO, kernel::PAGE_IS_PRESENT | kernel::PAGE_IS_SWAPPED],
+        };
         let pagemap = self.pagemap.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         let mut regions = [const { MaybeUninit::<page_region>::uninit() }; 256];
         let mut start = addresses.start as u64;
         while start < addresses.end as u64 {
-            // Untouched pages are left unprotected: they need no page tables, so scans skip them.
             let mut request = pm_scan_arg {
                 size: size_of::<pm_scan_arg>() as u64,
                 flags: flags.into(),
@@ -144,9 +161,9 @@ impl Watcher {
                 vec: regions.as_mut_ptr() as u64,
                 vec_len: regions.len() as u64,
                 max_pages: 0,
-                category_inverted: kernel::PAGE_IS_PFNZERO.into(),
-                category_mask: (kernel::PAGE_IS_WRITTEN | kernel::PAGE_IS_PFNZERO).into(),
-                category_anyof_mask: (kernel::PAGE_IS_PRESENT | kernel::PAGE_IS_SWAPPED).into(),
+                category_inverted: unwanted.into(),
+                category_mask: (kernel::PAGE_IS_WRITTEN | unwanted).into(),
+                category_anyof_mask: either.into(),
                 return_mask: kernel::PAGE_IS_WRITTEN.into(),
             };
             // SAFETY: the request takes this struct, and `regions` has room for what it asks.

@@ -37,6 +37,10 @@ pub fn is_readable(address: *const u8, size: usize) -> bool {
 pub struct Pages(Range<usize>);
 
 impl Pages {
+    pub fn are_surveyed(&self) -> bool {
+        false
+    }
+
     pub fn addresses(&self) -> Range<usize> {
         self.0.clone()
     }
@@ -65,17 +69,16 @@ impl Watcher {
         (start != 0).then(|| Pages(start..start + size))
     }
 
-    pub fn unwritten(&self) -> Vec<Range<usize>> {
-        Vec::new()
-    }
+    pub fn survey(&self, _found: &mut dyn FnMut(Range<usize>)) {}
 
     /// [`Pages`] are watched from the start.
-    pub fn watch(&self, _addresses: Range<usize>) -> bool {
+    pub fn watch(&self, _pages: &Pages) -> bool {
         self.track_writes
     }
 
     pub fn take_written(
         &self,
+        _pages: &Pages,
         addresses: Range<usize>,
         found: &mut dyn FnMut(Range<usize>),
     ) -> io::Result<()> {

@@ -185,12 +185,15 @@ impl World {
         if resource.image().is_some() || self.is_in_snapshot {
             allocation.write(&bytes);
         }
-        let mut aliases = SmallVec::<[_; MAX_ALIASES]>::new();
-        allocation.bound.overlapping(&bytes).for_each(|alias| aliases.push(alias));
-        let depth = match aliases.len() + 1 < MAX_ALIASES {
-            true => 0,
-            false => range::depth(aliases.iter().map(|alias| alias.0.clone())),
-        };
+        let (mut aliases, mut depth) = (SmallVec::<[_; MAX_ALIASES]>::new(), 0);
+        allocation.bound.overlapping(&bytes, |span, number| {
+            depth += usize::from(span.start <= bytes.start);
+            aliases.push((span, number));
+        });
+        // So many share its first byte. More may share a later one.
+        if depth < MAX_ALIASES && aliases.len() + 1 >= MAX_ALIASES {
+            depth = range::depth(aliases.iter().map(|alias| alias.0.clone()));
+        }
         if depth >= MAX_ALIASES {
             self.unchecked.add(Unchecked::ForeignMemory, 1);
             allocation.write(&bytes);

@@ -348,10 +348,10 @@ impl Replay<'_, '_> {
         let binding =
             subject.resource.binding.get().filter(|_| subject.resource.is_aliased.get())?;
         let bytes = binding.bytes_of(subject.resource, subject.span);
-        let bound = self.slots.allocation(&binding.memory)?.bound.overlapping(&bytes);
-        let mut numbers = SmallVec::<[u32; 8]>::from_iter(
-            bound.map(|it| it.1).filter(|it| *it != subject.used.object.slot),
-        );
+        let mut numbers = SmallVec::<[u32; 8]>::new();
+        self.slots.allocation(&binding.memory)?.bound.overlapping(&bytes, |_, number| {
+            numbers.extend((number != subject.used.object.slot).then_some(number));
+        });
         numbers.sort_unstable();
         for number in numbers {
             if let Some(super::Slot { object, state: State::Resource(tracked), .. }) =

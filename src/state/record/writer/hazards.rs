@@ -135,7 +135,8 @@ impl Writer<'_> {
 
     #[cold]
     fn report_races(&mut self, id: TrackId, second: &Past) {
-        for race in std::mem::take(&mut self.tracker.races) {
+        let mut races = std::mem::take(&mut self.tracker.races);
+        for race in races.drain(..) {
             let (recording, subject) = (&self.tracker.recording, self.object(id));
             let Some(first_site) = recording.site(race.prior.born) else { continue };
             let mut search = BarrierSearch::new(&race.prior, second, subject.id, &race.span);
@@ -146,6 +147,7 @@ impl Writer<'_> {
                 Fault::in_part(self.origin(), subject, &race.span, Kind::Hazard(Box::new(hazard)));
             self.env.faults.push(fault);
         }
+        self.tracker.races = races;
     }
 }
 

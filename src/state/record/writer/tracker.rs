@@ -122,12 +122,12 @@ impl Tracker {
                     );
                 }
             });
-            for (span, draft) in
-                track.drafts.drain().filter(|it| it.1.layout.is_some() || it.1.contents.is_some())
-            {
-                step(span, Action::Subresources(subresources.len() as u32));
-                subresources.push((draft.layout, draft.contents));
-            }
+            track.drafts.drain(|span, Draft { layout, contents, .. }| {
+                if layout.is_some() || contents.is_some() {
+                    step(span, Action::Subresources(subresources.len() as u32));
+                    subresources.push((layout, contents));
+                }
+            });
             track.is_dirty = false;
         }
     }
