@@ -69,7 +69,7 @@ fn rings(criterion: &mut Criterion) {
         it.iter(|| {
             let stream = Stream::start(&path, Codec::Zstd, || output::open_private(&path)).unwrap();
             let mut producer = stream.producer();
-            (0..100_000).for_each(|_| producer.follow(Kind::Call, 1, &header, &payload));
+            (0..100_000).for_each(|_| producer.follow(Kind::Call, 1, header, &payload));
             stream.finish();
         });
     });

@@ -279,7 +279,6 @@ impl Auditor {
             return Ok(());
         };
         let Body::CommandBuffer(buffer) = &object.body else { return Ok(()) };
-        let mut locked = None;
         let lowering = lower::lowering::<record::Command>(call.command);
         let is_inert = match lowering {
             Lowering::Nothing => true,
@@ -292,23 +291,20 @@ impl Auditor {
         if is_inert && !object.is_dead() {
             return Ok(());
         }
-        let mut env = self.env(&mut context.cache, &mut context.faults, call);
-        let mut lowered = Ok(());
+        let (cache, faults, mut lowered) = (&mut context.cache, &mut context.faults, None);
         match lowering {
-            _ if object.is_dead() => _ = env.live(id),
-            Lowering::By(lower) => {
-                if let Some(mut sink) = locked.insert(buffer.lock()).command(env) {
-                    lowered = lower(&mut sink, call.command, call.payload);
-                }
+            _ if object.is_dead() => _ = self.env(cache, faults, call).live(id),
+            Lowering::By(_) => {
+                lowered =
+                    buffer.record(|| self.env(cache, faults, call), call.command, call.payload)
             }
-            _ => _ = env.live(lower::second_parameter(call.payload)?),
+            _ => _ = self.env(cache, faults, call).live(lower::second_parameter(call.payload)?),
         }
-        drop(locked);
         if !context.faults.is_empty() {
             let stamp = buffer.stamp().unwrap_or_default();
             self.report(context, stamp);
         }
-        lowered
+        lowered.unwrap_or(Ok(()))
     }
 
     /// Runs a change to the world, and passes on what came of it.

@@ -97,10 +97,10 @@ impl Books {
 }
 
 /// `TOMBSTONES` of the most recently destroyed objects survive a rebuild.
-#[derive(Default)]
 pub struct Table<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> {
     /// Each is twice the one before. Outgrown ones stay, since a reader may still be in them.
     arrays: [OnceCell<Box<[Slot]>>; 22],
+    /// The address of the array in use, plus its position, for which the alignment leaves room.
     current: AtomicUsize,
     /// Odd during a rebuild.
     version: AtomicU64,
@@ -155,20 +155,36 @@ impl Slot {
     }
 }
 
+impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Default
+    for Table<FIRST_CAPACITY, TOMBSTONES>
+{
+    fn default() -> Self {
+        let (arrays, current, version, books) = Default::default();
+        let table = Self { arrays, current, version, books };
+        table.switch_to(0);
+        table
+    }
+}
+
 impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY, TOMBSTONES> {
-    #[inline]
+    #[inline(always)]
     fn slots(&self) -> &[Slot] {
-        self.array(self.current.load(Acquire))
+        let current = self.current.load(Acquire);
+        let level = current % align_of::<Slot>();
+        // SAFETY: `switch_to` stored an array of this length, which lives as long as the table.
+        unsafe {
+            std::slice::from_raw_parts((current - level) as *const Slot, FIRST_CAPACITY << level)
+        }
     }
 
     pub fn capacity(&self) -> usize {
         self.slots().len()
     }
 
-    #[inline]
-    fn array(&self, level: usize) -> &[Slot] {
-        self.arrays[level]
-            .get_or_init(|| (0..FIRST_CAPACITY << level).map(|_| Slot::default()).collect())
+    fn switch_to(&self, level: usize) {
+        let empty = || (0..FIRST_CAPACITY << level).map(|_| Slot::default()).collect();
+        self.current
+            .store(self.arrays[level].get_or_init(empty).as_ptr() as usize + level, Release);
     }
 
     /// The object, living or lately dead, that has this value.
@@ -177,10 +193,13 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         let version = self.version.load(Acquire);
         let found = self.find_unchecked(key);
         fence(Acquire);
-        if version.is_multiple_of(2) && self.version.load(Relaxed) == version {
+        // An odd version never equals this.
+        if self.version.load(Relaxed) == version & !1 {
             return found;
         }
-        self.find_after_rebuild(key)
+        // Unpacked, so that the usual result need not pass through memory.
+        let Found { id, note } = self.find_after_rebuild(key)?;
+        Some(Found { id, note })
     }
 
     #[inline(always)]
@@ -321,9 +340,7 @@ impl<const FIRST_CAPACITY: usize, const TOMBSTONES: usize> Table<FIRST_CAPACITY,
         self.version.fetch_add(1, Relaxed);
         fence(Release);
         if kept.len() * 3 > old.len() {
-            let level = self.current.load(Relaxed) + 1;
-            self.array(level);
-            self.current.store(level, Release);
+            self.switch_to((old.len() / FIRST_CAPACITY).ilog2() as usize + 1);
         } else {
             old.iter().for_each(|slot| slot.raw.store(0, Relaxed));
         }

@@ -26,6 +26,8 @@ const THREAD_RING_SIZE: usize = 2 << 20;
 const FILL_RING_SIZE: usize = 16 << 20;
 /// The writer is woken each time a ring's head passes a multiple of this.
 const WAKE_EVERY: u64 = 512 << 10;
+/// An early wake lets the writer prefault a ring that is getting busy.
+const FIRST_WAKE: u64 = 64 << 10;
 static BURST_THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(8));
 const WRITER_PERIOD: Duration = Duration::from_millis(20);
@@ -106,7 +108,7 @@ impl Stream {
     pub fn producer(&self) -> Producer {
         let recycled = self.shared.idle_rings.lock().pop();
         let ring = recycled.or_else(|| self.shared.add_ring(THREAD_RING_SIZE));
-        Producer { shared: self.shared.clone(), ring, head: 0, is_bulk: false }
+        Producer { shared: self.shared.clone(), ring, wake_at: FIRST_WAKE, is_bulk: false }
     }
 
     /// A producer for the contents of mapped memory.
@@ -114,7 +116,7 @@ impl Stream {
         Producer {
             shared: self.shared.clone(),
             ring: self.shared.add_ring(FILL_RING_SIZE),
-            head: 0,
+            wake_at: FIRST_WAKE,
             is_bulk: true,
         }
     }
@@ -217,12 +219,17 @@ fn rank_after(number: u64) -> u64 {
     number * 2 + 1
 }
 
+/// The first part of a block. An array that is passed by value goes from registers into the ring.
+pub trait Header: AsRef<[u8]> + Copy {}
+
+impl<T: AsRef<[u8]> + Copy> Header for T {}
+
 /// Appends blocks to one ring. It waits while the ring is full, and never drops a record.
 pub struct Producer {
     shared: Arc<Shared>,
     /// `None` if the capture had ended when this was made.
     ring: Option<Arc<Ring>>,
-    head: u64,
+    wake_at: u64,
     /// It takes no calls, or none that can be amended.
     is_bulk: bool,
 }
@@ -230,19 +237,19 @@ pub struct Producer {
 impl Producer {
     /// Appends a block, given in two parts, behind everything numbered so far.
     #[inline(always)]
-    pub fn follow(&mut self, kind: Kind, stack: u32, header: &[u8], body: &[u8]) {
+    pub fn follow(&mut self, kind: Kind, stack: u32, header: impl Header, body: &[u8]) {
         let rank = rank_after(self.shared.published.0.load(Acquire));
         self.push(Tag { rank, kind, spilled: false, stack }, header, body);
     }
 
     /// Appends a block with the next number.
-    #[inline]
+    #[inline(always)]
     pub fn number(
         &mut self,
         order: &mut Order,
         kind: Kind,
         stack: u32,
-        header: &[u8],
+        header: impl Header,
         body: &[u8],
     ) {
         order.last += 1;
@@ -271,25 +278,23 @@ impl Producer {
     }
 
     #[inline(always)]
-    fn push(&mut self, tag: Tag, first: &[u8], second: &[u8]) {
+    fn push(&mut self, tag: Tag, first: impl Header, second: &[u8]) {
         let Some(ring) = self.ring.as_deref().filter(|_| !self.shared.closed.load(Relaxed)) else {
             return;
         };
-        let fits = first.len() + second.len() <= ring.largest_record();
+        let fits = first.as_ref().len() + second.len() <= ring.largest_record();
         // SAFETY: a ring has one producer, which is borrowed exclusively, and the record fits.
-        match fits.then(|| unsafe { ring.push(tag, first, second) }).flatten() {
+        match if fits { unsafe { ring.push(tag, first.as_ref(), second) } } else { None } {
             Some(head) => self.advance(head),
-            None => self.push_slowly(tag, first, second),
+            // Only these copies need an address.
+            None => self.push_slowly(Tag { ..tag }, { first }.as_ref(), second),
         }
     }
 
     #[inline(always)]
     fn advance(&mut self, head: u64) {
-        // The early wake lets the writer prefault a ring that is getting busy.
-        let wakes = |head: u64| {
-            if head < WAKE_EVERY { head.min(64 << 10) >> 16 } else { 1 + head / WAKE_EVERY }
-        };
-        if wakes(std::mem::replace(&mut self.head, head)) != wakes(head) {
+        if head >= self.wake_at {
+            self.wake_at = (head + 1).next_multiple_of(WAKE_EVERY);
             self.shared.wake_writer();
         }
     }
@@ -300,7 +305,7 @@ impl Producer {
         if first.len() + second.len() > ring.largest_record() {
             let threads = if self.shared.is_held.load(Relaxed) { *BURST_THREADS } else { 1 };
             match self.shared.spool.spill(first, second, threads) {
-                Ok(numbers) => self.push(Tag { spilled: true, ..tag }, &numbers, &[]),
+                Ok(numbers) => self.push(Tag { spilled: true, ..tag }, &numbers[..], &[]),
                 Err(error) => self.shared.end(Some(error.to_string())),
             }
             return self.shared.wake_writer();
@@ -309,7 +314,7 @@ impl Producer {
         let may_move = self.is_bulk || matches!(tag.kind, Kind::Call | Kind::OpenCall);
         if may_move && self.shared.is_behind.load(Acquire) {
             self.leave_driver();
-            (self.ring, self.head) = (self.shared.add_ring(FILL_RING_SIZE), 0);
+            (self.ring, self.wake_at) = (self.shared.add_ring(FILL_RING_SIZE), FIRST_WAKE);
             return self.push(tag, first, second);
         }
         while !self.shared.closed.load(Acquire) {
@@ -357,7 +362,7 @@ mod tests {
     }
 
     fn number(producer: &mut Producer, order: &mut Order, kind: Kind, payload: &[u8]) {
-        producer.number(order, kind, 0, &write::call_header(WIRE_ID, 1, payload.len()), payload);
+        producer.number(order, kind, 0, write::call_header(WIRE_ID, 1, payload.len()), payload);
     }
 
     fn start(folder: &tempfile::TempDir, codec: Codec) -> Stream {
@@ -382,7 +387,7 @@ mod tests {
                         producer.follow(
                             Kind::Call,
                             0,
-                            &write::call_header(WIRE_ID, 1, next.len()),
+                            write::call_header(WIRE_ID, 1, next.len()),
                             &next,
                         );
                         *count += 2;
@@ -405,7 +410,7 @@ mod tests {
             let large = vec![7; THREAD_RING_SIZE + 1];
             number(&mut producer, order, Kind::OpenCall, b"submit=0");
             number(&mut other, order, Kind::Call, &large);
-            producer.follow(Kind::Amendment, 0, &[], b"9");
+            producer.follow(Kind::Amendment, 0, [], b"9");
             stream.finish();
             assert!(payloads(stream.path()) == [b"submit=9".to_vec(), large]);
         }
@@ -425,7 +430,7 @@ mod tests {
                 producer.follow(
                     Kind::Call,
                     0,
-                    &write::call_header(WIRE_ID, 1, payload.len()),
+                    write::call_header(WIRE_ID, 1, payload.len()),
                     payload,
                 );
             }

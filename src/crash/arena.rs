@@ -267,13 +267,14 @@ impl Log {
     }
 
     #[inline(always)]
-    pub fn append(&self, first: &[u8], second: &[u8]) {
+    pub fn append(&self, first: impl AsRef<[u8]> + Copy, second: &[u8]) {
         let Some(last) = self.last() else { return };
         prefetch::for_writing(
             last.bytes().wrapping_add(last.header().used.load(Relaxed) as usize + 320),
         );
-        if !last.push(first, second) {
-            self.append_across_chunks(first);
+        if !last.push(first.as_ref(), second) {
+            // Only this copy needs an address, so an array can stay in registers.
+            self.append_across_chunks({ first }.as_ref());
             self.append_across_chunks(second);
         }
     }
@@ -431,8 +432,8 @@ mod tests {
     fn a_full_arena_cuts_a_log_short_and_recovers() {
         let arena = Arena::new(None, SEGMENT_SIZE);
         let log = arena.log(1, 1, LARGE_FROM).unwrap();
-        log.append(&[], &vec![1; SEGMENT_SIZE]);
-        log.append(&[2], &[]);
+        log.append([], &vec![1; SEGMENT_SIZE]);
+        log.append([2], &[]);
         assert!(arena.has_overflowed() && arena.log(1, 1, LARGE_FROM).is_none());
         assert!(arena.copy()[0].bytes.iter().all(|byte| *byte == 1));
         drop(log);

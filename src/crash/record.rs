@@ -52,7 +52,7 @@ fn header(kind: u32, stack: StackId, bytes: &[u8]) -> [u8; 12] {
 }
 
 fn write(log: &Log, kind: u32, bytes: &[u8]) {
-    log.append(&header(kind, StackId::default(), bytes), bytes);
+    log.append(header(kind, StackId::default(), bytes), bytes);
 }
 
 #[inline(always)]
@@ -62,7 +62,7 @@ pub(super) fn call_header(command: &Command, payload: &[u8], stack: StackId) -> 
 
 #[inline(always)]
 pub(super) fn write_call(log: &Log, command: &Command, payload: &[u8], stack: StackId) {
-    log.append(&call_header(command, payload, stack), payload);
+    log.append(call_header(command, payload, stack), payload);
 }
 
 pub(super) fn write_mark(log: &Log) {

@@ -83,7 +83,7 @@ impl Pen {
             if let Some(producer) = &mut self.producer {
                 let mut block = Vec::new();
                 Annotation::Finding(Box::new(finding.clone())).write(&mut block);
-                producer.follow(Kind::Other, 0, &[], &block);
+                producer.follow(Kind::Other, 0, [], &block);
             }
             if session.reporter.report(&finding) {
                 session.trimmer.iter().for_each(|trimmer| trimmer.note_finding(finding.severity));
@@ -120,13 +120,13 @@ impl Pen {
         self.count_call(command, payload, stack);
         if let Some(producer) = &mut self.producer {
             let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
-            producer.follow(Kind::Call, stack.0, &header, payload);
+            producer.follow(Kind::Call, stack.0, header, payload);
         }
     }
 
     /// Replaces the end of the payload of this thread's latest call with a result.
     pub fn amend(&mut self, end: &[u8]) {
-        self.producer.iter_mut().for_each(|producer| producer.follow(Kind::Amendment, 0, &[], end));
+        self.producer.iter_mut().for_each(|producer| producer.follow(Kind::Amendment, 0, [], end));
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -151,9 +151,9 @@ impl Pen {
     ) {
         self.count_call(command, payload, stack);
         let header = write::call_header(command.wire_id, self.thread.into(), payload.len());
-        self.producer
-            .iter_mut()
-            .for_each(|producer| producer.number(order, kind, stack.0, &header, payload));
+        if let Some(producer) = &mut self.producer {
+            producer.number(order, kind, stack.0, header, payload);
+        }
     }
 
     fn write_block(&mut self, order: &mut Order, build: impl FnOnce(&mut Vec<u8>)) {
@@ -163,7 +163,7 @@ impl Pen {
         if let Some(producer) = &mut self.producer {
             let mut block = Vec::new();
             build(&mut block);
-            producer.number(order, Kind::Other, 0, &[], &block);
+            producer.number(order, Kind::Other, 0, [], &block);
         }
     }
 
@@ -411,7 +411,7 @@ impl Sink for Fills<'_> {
             bytes.len(),
         );
         let producer = self.fills.get_or_insert_with(|| stream.bulk_producer());
-        producer.number(self.order, Kind::Other, 0, &header, bytes);
+        producer.number(self.order, Kind::Other, 0, header, bytes);
     }
 
     fn annotate(&mut self, annotation: Annotation) {

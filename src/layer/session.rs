@@ -208,7 +208,7 @@ impl Session {
         if let Some(stream) = &stream {
             let mut block = Vec::new();
             heading().write(&mut block);
-            stream.producer().number(&mut order, Kind::Other, 0, &[], &block);
+            stream.producer().number(&mut order, Kind::Other, 0, [], &block);
         }
         let trimmer = stream.as_ref().and_then(|stream| Trimmer::new(&settings, stream));
         let is_open = trimmer.as_ref().is_some_and(|trimmer| trimmer.is_open());

@@ -7,15 +7,14 @@ use super::recorder::Recorder;
 use super::route::{self, Route};
 use super::session::{self, Session};
 use crate::platform::ThreadExit;
-use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Thread {
     generation: u64,
-    /// The routes that it used lately, by dispatch key.
-    routes: SmallVec<[(usize, Arc<Route>); 4]>,
+    /// The routes that it used lately, by dispatch key, the latest first.
+    routes: [Option<(usize, Arc<Route>)>; 8],
     recorder: Option<Recorder>,
 }
 
@@ -54,8 +53,10 @@ impl Thread {
         if self.generation != route::generation() {
             self.forget();
         }
-        let at = self.routes.iter().position(|known| known.0 == key).or_else(|| self.learn(key))?;
-        let route = &self.routes[at].1;
+        if self.routes[0].as_ref().is_none_or(|latest| latest.0 != key) {
+            self.switch_to(key);
+        }
+        let (_, route) = self.routes[0].as_ref()?;
         Some((
             route,
             route.live_session().and_then(|session| recorder_for(&mut self.recorder, session)),
@@ -69,15 +70,18 @@ impl Thread {
     #[cold]
     fn forget(&mut self) {
         self.generation = route::generation();
-        self.routes.clear();
+        self.routes = Default::default();
         self.recorder.iter_mut().for_each(Recorder::forget_unloaded_code);
     }
 
-    #[cold]
-    fn learn(&mut self, key: usize) -> Option<usize> {
-        self.routes.truncate(7);
-        self.routes.insert(0, (key, route::find(key)?));
-        Some(0)
+    #[inline(never)]
+    fn switch_to(&mut self, key: usize) {
+        let known = self.routes.iter().position(|it| it.as_ref().is_some_and(|it| it.0 == key));
+        let at = known.unwrap_or(self.routes.len() - 1);
+        self.routes[..=at].rotate_right(1);
+        if known.is_none() {
+            self.routes[0] = route::find(key).map(|route| (key, route));
+        }
     }
 
     fn retire_recorder(recorder: Option<Recorder>) {

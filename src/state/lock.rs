@@ -12,4 +12,3 @@ impl spin::RelaxStrategy for Nap {
 }
 
 pub type Lock<T> = spin::mutex::SpinMutex<T, Nap>;
-pub type Guard<'a, T> = spin::mutex::SpinMutexGuard<'a, T>;

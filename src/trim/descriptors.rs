@@ -9,7 +9,7 @@ use super::Call;
 use super::objects::{Made, Objects, Record};
 use super::script::Script;
 use crate::codec::view::{self, decode};
-use crate::codec::{Id, Result};
+use crate::codec::{Id, IdMap, Result};
 use crate::schema::{self, HandleType, Op, vk};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -71,7 +71,7 @@ struct Set {
 pub struct Descriptors {
     layouts: FxHashMap<Id, Arc<Layout>>,
     templates: FxHashMap<Id, Vec<view::DescriptorUpdateTemplateEntry>>,
-    sets: FxHashMap<Id, Set>,
+    sets: IdMap<Set>,
     pools: FxHashMap<Id, Vec<Id>>,
     /// The emptied arrays of sets that have gone, for new ones.
     spare: Vec<Vec<Descriptor>>,

@@ -5,7 +5,7 @@ use super::layouts::{Image, Layouts};
 use super::objects::Made;
 use super::script::Script;
 use crate::codec::view::{self, decode};
-use crate::codec::{Id, Reader, Result};
+use crate::codec::{Id, IdMap, Reader, Result};
 use crate::schema::{Command, HandleType, Op, vk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ pub struct Buffer {
 
 #[derive(Default)]
 pub struct Memory {
-    pub buffers: FxHashMap<Id, Buffer>,
+    pub buffers: IdMap<Buffer>,
     /// The memory of each image that is bound as a whole.
     pub image_memory: FxHashMap<Id, Id>,
     /// The memory type of each allocation.

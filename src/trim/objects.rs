@@ -8,7 +8,7 @@
 use super::Call;
 use super::script::Script;
 use super::swapchains;
-use crate::codec::{Id, Reader, Result, walk};
+use crate::codec::{Id, IdMap, Reader, Result, walk};
 use crate::format::MetaKind;
 use crate::format::annotation::StackId;
 use crate::schema::{self, Command, HandleType, Lifecycle, Op, Type};
@@ -123,7 +123,7 @@ fn is_input(ty: HandleType) -> bool {
 
 #[derive(Default)]
 pub struct Objects {
-    living: FxHashMap<Id, Object>,
+    living: IdMap<Object>,
     /// A device's are not listed: they are most objects, and are looked for when it ends.
     children: FxHashMap<Id, FxHashSet<Id>>,
     records: u64,

@@ -65,7 +65,7 @@ impl<'a> Script<'a> {
     pub fn block(&mut self, build: impl FnOnce(&mut Vec<u8>)) {
         let mut block = Vec::new();
         build(&mut block);
-        self.producer.number(self.order, Kind::Other, 0, &[], &block);
+        self.producer.number(self.order, Kind::Other, 0, [], &block);
     }
 
     pub fn annotate(&mut self, annotation: &Annotation) {
@@ -81,7 +81,7 @@ impl<'a> Script<'a> {
 
     pub fn copy(&mut self, Call { command, payload, stack }: Call) {
         let header = write::call_header(command.wire_id, THREAD, payload.len());
-        self.producer.number(self.order, Kind::Call, stack.0, &header, payload);
+        self.producer.number(self.order, Kind::Call, stack.0, header, payload);
     }
 
     /// A call of our own, with its arguments as [`compose`] takes them.

@@ -80,7 +80,7 @@ impl Tap {
             if let Some(producer) = producer.as_mut().filter(|_| next.ordinal > 0) {
                 let mut block = Vec::new();
                 Annotation::Resumed(next).write(&mut block);
-                producer.follow(Kind::Other, 0, &[], &block);
+                producer.follow(Kind::Other, 0, [], &block);
             }
         }
         state

@@ -40,18 +40,23 @@ impl Walk {
 
     #[inline(always)]
     fn repeats(&self, now: Registers) -> bool {
-        // SAFETY: each slot is read only after all before it have matched, so a walk from these
-        // registers would read it too.
-        let is_unchanged = |&(address, value): &(usize, usize)| unsafe { (address as *const usize).read_volatile() } == value;
-        (self.sp, self.pc) == (now.sp, now.pc)
-            && self.fp.is_none_or(|fp| fp == now.fp)
-            && self
-                .slots
-                .as_chunks::<GROUP>()
-                .0
-                .iter()
-                .take(self.count.div_ceil(GROUP))
-                .all(|group| group.iter().all(is_unchanged))
+        if (self.sp, self.pc) != (now.sp, now.pc) || self.fp.is_some_and(|fp| fp != now.fp) {
+            return false;
+        }
+        // Plain loops, which become a load, a compare and a branch for each slot.
+        for (group, first) in self.slots.as_chunks::<GROUP>().0.iter().zip((0..).step_by(GROUP)) {
+            if first >= self.count {
+                break;
+            }
+            for &(address, value) in group {
+                // SAFETY: each slot is read only after all before it have matched, so a walk from
+                // these registers would read it too.
+                if unsafe { (address as *const usize).read_volatile() } != value {
+                    return false;
+                }
+            }
+        }
+        true
     }
 }
 

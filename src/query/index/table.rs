@@ -6,7 +6,6 @@
 //! runs and holds the summary; its length ends the file.
 
 use memmap2::Mmap;
-use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -16,8 +15,6 @@ use std::ops::Range;
 
 /// Bounds the writer's memory, and how much a reader decodes to reach any one value.
 const RUN_SIZE: usize = if cfg!(test) { 1 << 10 } else { 16 << 20 };
-/// What the writer spends on a key besides its values.
-const KEY_OVERHEAD: usize = 64;
 
 /// A kind and a big-endian number, so that bytes sort as keys do.
 type KeyBytes = [u8; 9];
@@ -25,13 +22,21 @@ type KeyBytes = [u8; 9];
 const ENTRY_SIZE: usize = size_of::<KeyBytes>() + 12;
 
 /// Names a list of `T`.
-pub struct Key<T>(KeyBytes, PhantomData<T>);
+pub struct Key<T> {
+    kind: u8,
+    number: u64,
+    value: PhantomData<T>,
+}
 
 impl<T> Key<T> {
     pub fn new(kind: u8, number: u64) -> Self {
-        let mut bytes = [kind; 9];
-        bytes[1..].copy_from_slice(&number.to_be_bytes());
-        Self(bytes, PhantomData)
+        Self { kind, number, value: PhantomData }
+    }
+
+    fn bytes(&self) -> KeyBytes {
+        let mut bytes = [self.kind; 9];
+        bytes[1..].copy_from_slice(&self.number.to_be_bytes());
+        bytes
     }
 }
 
@@ -48,16 +53,15 @@ struct Trailer<S> {
     summary: S,
 }
 
-#[derive(Default)]
-struct List {
-    bytes: Vec<u8>,
-    count: u32,
-}
+/// A value that the writer holds: the number of its key, and its bytes.
+type Held = (u64, Range<u32>);
 
 pub struct Writer<'a> {
     out: BufWriter<&'a File>,
-    lists: FxHashMap<KeyBytes, List>,
-    held: usize,
+    bytes: Vec<u8>,
+    /// By the kind of their key, since those of one kind mostly arrive in order.
+    values: Vec<Vec<Held>>,
+    count: usize,
     runs: Vec<Run>,
     /// The first failure, kept for `finish` so that `push` has no error to return.
     outcome: io::Result<()>,
@@ -65,17 +69,16 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(file: &'a File) -> Self {
-        let (out, lists) = (BufWriter::with_capacity(1 << 16, file), FxHashMap::default());
-        Self { out, lists, held: 0, runs: Vec::new(), outcome: Ok(()) }
+        let (out, values) = (BufWriter::with_capacity(1 << 16, file), vec![Vec::new(); 256]);
+        Self { out, bytes: Vec::new(), values, count: 0, runs: Vec::new(), outcome: Ok(()) }
     }
 
     pub fn push<T: Serialize>(&mut self, key: Key<T>, value: &T) {
-        let list = self.lists.entry(key.0).or_default();
-        let before = list.bytes.len();
-        postcard::to_io(value, &mut list.bytes).expect("index values have fixed shapes");
-        self.held += list.bytes.len() - before + if list.count == 0 { KEY_OVERHEAD } else { 0 };
-        list.count += 1;
-        if self.held >= RUN_SIZE {
+        let start = self.bytes.len() as u32;
+        postcard::to_io(value, &mut self.bytes).expect("index values have fixed shapes");
+        self.values[usize::from(key.kind)].push((key.number, start..self.bytes.len() as u32));
+        self.count += 1;
+        if self.bytes.len() + self.count * size_of::<Held>() >= RUN_SIZE {
             let written = self.write_run();
             self.outcome = std::mem::replace(&mut self.outcome, Ok(())).and(written);
         }
@@ -93,20 +96,23 @@ impl<'a> Writer<'a> {
     }
 
     fn write_run(&mut self) -> io::Result<()> {
-        let mut lists: Vec<_> = self.lists.drain().collect();
-        lists.sort_unstable_by_key(|(key, _)| *key);
-        self.held = 0;
-        let (mut directory, mut size) = (Vec::with_capacity(lists.len() * ENTRY_SIZE), 0);
-        for (key, list) in &lists {
-            self.out.write_all(&list.bytes)?;
-            directory.extend(key);
-            directory.extend(
-                [size as u32, list.bytes.len() as u32, list.count]
-                    .map(u32::to_le_bytes)
-                    .as_flattened(),
-            );
-            size += list.bytes.len();
+        let (mut directory, mut size) = (Vec::new(), 0);
+        for (values, kind) in self.values.iter_mut().zip(0..=u8::MAX) {
+            values.sort_by_key(|value| value.0);
+            for list in values.chunk_by(|a, b| a.0 == b.0) {
+                let start = size;
+                for (_, bytes) in list {
+                    self.out.write_all(&self.bytes[bytes.start as usize..bytes.end as usize])?;
+                    size += bytes.len();
+                }
+                let words = [start, size - start, list.len()].map(|it| (it as u32).to_le_bytes());
+                directory.extend(Key::<()>::new(kind, list[0].0).bytes());
+                directory.extend(words.as_flattened());
+            }
+            *values = Vec::new();
         }
+        self.bytes.clear();
+        self.count = 0;
         let start = self.runs.last().map_or(0, |run| run.directory.end);
         let end = start + size;
         self.runs.push(Run { values: start..end, directory: end..end + directory.len() });
@@ -180,10 +186,11 @@ impl<S: DeserializeOwned> Table<S> {
     }
 
     fn segments<T>(&self, key: Key<T>) -> impl Iterator<Item = Segment<'_, T>> {
+        let key = key.bytes();
         self.runs.iter().filter_map(move |run| {
             let (entries, _) = self.map.get(run.directory.clone())?.as_chunks::<ENTRY_SIZE>();
-            let found = entries.binary_search_by(|entry| entry[..key.0.len()].cmp(&key.0)).ok()?;
-            let (words, _) = entries[found][key.0.len()..].as_chunks();
+            let found = entries.binary_search_by(|entry| entry[..key.len()].cmp(&key)).ok()?;
+            let (words, _) = entries[found][key.len()..].as_chunks();
             let [start, size, count] = [0, 1, 2].map(|at| u32::from_le_bytes(words[at]) as usize);
             let bytes = self.map.get(run.values.clone())?.get(start..)?.get(..size)?;
             Some(Segment { bytes, count: count as u64, value: PhantomData })

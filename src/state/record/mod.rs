@@ -16,19 +16,20 @@ pub use writer::{Tracker, Writer};
 
 use super::Env;
 use super::fault::Unchecked;
-use super::lock::{Guard, Lock};
+use super::lock::Lock;
 use super::object::{Body, Device};
 use super::order::Occurrence;
 use super::recording::{Action, NONE, Recording, Secondary, Wild};
-use crate::codec::Id;
 use crate::codec::view::{self, List, Text};
+use crate::codec::{self, Id};
 use crate::lower::barrier::Barrier;
 use crate::lower::descriptor::{BindPoint, Place, Source};
 use crate::lower::draw::{DynamicState, Work};
 use crate::lower::image::Image;
 use crate::lower::pass::Outputs;
 use crate::lower::scope::{self, Stages, Usage};
-use crate::lower::{Bytes, Certainty, Sink, Texels, Transfers};
+use crate::lower::{self, Bytes, Certainty, Lowering, Sink, Texels, Transfers};
+use crate::schema;
 use bindings::Bindings;
 use parking_lot::Mutex;
 use pass::Pass;
@@ -121,32 +122,28 @@ impl CommandBuffer {
         self.recorder.lock().as_ref()?.stamp
     }
 
-    /// The recorder, for one command at a time.
-    #[inline]
-    pub fn lock(&self) -> Locked<'_> {
-        Locked { recorder: self.recorder.lock(), is_blind: self.device.is_blind }
-    }
-}
-
-pub struct Locked<'a> {
-    recorder: Guard<'a, Option<Box<Recorder>>>,
-    is_blind: bool,
-}
-
-impl Locked<'_> {
-    /// The receiver of the next command, unless none may be recorded.
-    #[inline]
-    pub fn command<'a>(&'a mut self, env: Env<'a>) -> Option<Command<'a>> {
+    /// Takes in one command, unless none may be recorded.
+    // A finished `Env` would be copied here, and wait for the stores that made it.
+    #[inline(always)]
+    pub fn record<'e>(
+        &self,
+        env: impl FnOnce() -> Env<'e>,
+        command: &'static schema::Command,
+        payload: &[u8],
+    ) -> Option<codec::Result<()>> {
+        let mut recorder = self.recorder.lock();
         let Recorder { tracker, bindings, vertices, pass, .. } =
-            self.recorder.as_deref_mut().filter(|it| it.stamp.is_some())?;
-        Some(Command {
-            writer: Writer::new(tracker, env),
+            recorder.as_deref_mut().filter(|it| it.stamp.is_some())?;
+        let Lowering::By(lower) = lower::lowering(command) else { return None };
+        let mut sink = Command {
+            writer: Writer::new(tracker, env()),
             bindings,
             vertices,
             pass,
-            is_blind: self.is_blind,
+            is_blind: self.device.is_blind,
             is_opaque: false,
-        })
+        };
+        Some(lower(&mut sink, command, payload))
     }
 }
 
