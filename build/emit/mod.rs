@@ -13,6 +13,7 @@ mod entry_points;
 mod facts;
 mod formats;
 mod known;
+mod shaders;
 mod tables;
 mod views;
 
@@ -24,6 +25,7 @@ pub fn all(registry: &Registry, model: &Model) -> Vec<(&'static str, String)> {
         ("constants.rs", constants::emit(registry)),
         ("entry_points.rs", entry_points::emit(model)),
         ("facts.rs", facts::emit(registry, model)),
+        ("shaders.rs", shaders::emit()),
         ("formats.rs", formats::emit(registry)),
         ("known.rs", known::emit(model)),
         ("tables.rs", tables::emit(registry, model)),

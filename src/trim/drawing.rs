@@ -1,7 +1,7 @@
 //! Draws of the snapshot's own, for the state that no copy can restore.
 
 use super::script::Script;
-use super::shaders::{self, Shader};
+use super::shaders;
 use crate::schema::vk;
 use serde_json::{Value, json};
 
@@ -69,11 +69,11 @@ impl Canvas {
     }
 
     /// A pipeline that covers the canvas. The scissor, and the stencil's mask and reference, are dynamic.
-    pub fn pipeline(&self, script: &mut Script, fragment: Option<Shader>, tests: Value) -> u64 {
+    pub fn pipeline(&self, script: &mut Script, fragment: Option<&[u32]>, tests: Value) -> u64 {
         let stages = [(vk::SHADER_STAGE_VERTEX_BIT, shaders::COVER)].into_iter();
         let stages = stages.chain(fragment.map(|it| (vk::SHADER_STAGE_FRAGMENT_BIT, it)));
         let stages = Value::from_iter(stages.map(|(stage, shader)| {
-            let info = json!({"codeSize": shader.words().len() * 4, "pCode": shader.words()});
+            let info = json!({"codeSize": size_of_val(shader), "pCode": shader});
             let module = script.create(self.device, "ShaderModule", info);
             json!({"stage": stage, "module": module, "pName": "main"})
         }));

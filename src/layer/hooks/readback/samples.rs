@@ -108,7 +108,7 @@ impl Readback<'_> {
         let sizes = BINDINGS.map(|ty| c::DescriptorPoolSize { ty, descriptor_count: 1 });
         let constants = [c::PushConstantRange { stage_flags: COMPUTE, offset: 0, size: 16 }];
         let is_depth = aspect == c::ImageAspectFlags::DEPTH.as_raw();
-        let code = if is_depth { shaders::FETCH_DEPTH } else { shaders::FETCH }.words();
+        let code = if is_depth { shaders::FETCH_DEPTH } else { shaders::FETCH };
         // SAFETY: see `new`.
         unsafe {
             let info = c::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
@@ -118,7 +118,7 @@ impl Readback<'_> {
             let made =
                 self.device.create_pipeline_layout(&info.push_constant_ranges(&constants), None);
             let layout = self.keep(ash::Device::destroy_pipeline_layout, made)?;
-            let info = c::ShaderModuleCreateInfo::default().code(&code);
+            let info = c::ShaderModuleCreateInfo::default().code(code);
             let made = self.device.create_shader_module(&info, None);
             let module = self.keep(ash::Device::destroy_shader_module, made)?;
             let stage = c::PipelineShaderStageCreateInfo::default().stage(COMPUTE).name(c"main");

@@ -1,0 +1,3 @@
+//! The SPIR-V of `build/emit/shaders.rs`.
+
+include!(concat!(env!("OUT_DIR"), "/shaders.rs"));
