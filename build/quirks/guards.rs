@@ -77,7 +77,8 @@ pub const GUARDS: &[(&str, &str, When)] = &[
         "pSampleMask",
         unless_dynamic("VK_DYNAMIC_STATE_SAMPLE_MASK_EXT"),
     ),
-    ("VkPipelineRenderingCreateInfo", "pColorAttachmentFormats", When::Pipeline(RenderingFormats)),
+    // A render pass has it ignored, but layers beneath a replay read it all the same.
+    ("VkPipelineRenderingCreateInfo", "pColorAttachmentFormats", When::Readable),
     (
         "VkPipelineViewportExclusiveScissorStateCreateInfoNV",
         "pExclusiveScissors",

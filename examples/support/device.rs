@@ -22,6 +22,7 @@ pub enum Need {
     MeshShader,
     MultiDraw,
     MultiPlane,
+    NestedCommands,
     PipelineLibrary,
     PreciseOcclusion,
     PushDescriptor,
@@ -49,6 +50,7 @@ impl Need {
             Self::HostImport => &[ext::external_memory_host::NAME],
             Self::MeshShader => &[ext::mesh_shader::NAME],
             Self::MultiDraw => &[ext::multi_draw::NAME],
+            Self::NestedCommands => &[ext::nested_command_buffer::NAME],
             Self::PipelineLibrary => {
                 &[khr::pipeline_library::NAME, ext::graphics_pipeline_library::NAME]
             }
@@ -266,6 +268,8 @@ fn create_device(
     let mut host_copy = vk::PhysicalDeviceHostImageCopyFeaturesEXT::default().host_image_copy(true);
     let mut mesh = vk::PhysicalDeviceMeshShaderFeaturesEXT::default().mesh_shader(true);
     let mut multi_draw = vk::PhysicalDeviceMultiDrawFeaturesEXT::default().multi_draw(true);
+    let mut nested =
+        vk::PhysicalDeviceNestedCommandBufferFeaturesEXT::default().nested_command_buffer(true);
     let mut library = vk::PhysicalDeviceGraphicsPipelineLibraryFeaturesEXT::default()
         .graphics_pipeline_library(true);
     let mut shader_object =
@@ -300,6 +304,7 @@ fn create_device(
         (Need::HostImageCopy, &mut host_copy),
         (Need::MeshShader, &mut mesh),
         (Need::MultiDraw, &mut multi_draw),
+        (Need::NestedCommands, &mut nested),
         (Need::PipelineLibrary, &mut library),
         (Need::ShaderObject, &mut shader_object),
     ];

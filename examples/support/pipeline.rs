@@ -90,6 +90,25 @@ impl Gpu {
         Pipeline { handle: self.own(name, only(created)), ..layouts }
     }
 
+    /// A compute pipeline like another, with a value for one constant. It may be dispatched with a base.
+    pub fn specialised(
+        &self,
+        like: Pipeline,
+        source: &str,
+        constant_id: u32,
+        value: u32,
+    ) -> Pipeline {
+        let (entries, data) =
+            ([vk::SpecializationMapEntry { constant_id, offset: 0, size: 4 }], value.to_le_bytes());
+        let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
+        let stage = self.shader_stage(Stage::COMPUTE, source).specialization_info(&constants);
+        let info =
+            vk::ComputePipelineCreateInfo::default().flags(vk::PipelineCreateFlags::DISPATCH_BASE);
+        let info = info.stage(stage).layout(like.layout);
+        let created = unsafe { self.create_compute_pipelines(Default::default(), &[info], None) };
+        Pipeline { handle: self.own("specialised", only(created)), ..like }
+    }
+
     pub fn graphics(&self, name: &str, desc: Graphics) -> Pipeline {
         self.graphics_with(desc, |info| self.graphics_from(name, &info))
     }

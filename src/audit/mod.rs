@@ -143,7 +143,12 @@ impl Auditor {
     /// Says whether the calls that follow are a trimmed capture's snapshot. What they create has an
     /// unknown history.
     pub fn set_snapshot(&self, is_inside: bool) {
-        self.world.lock().is_in_snapshot = is_inside;
+        self.world.lock().set_snapshot(is_inside);
+    }
+
+    /// The images over whose memory a buffer has been written since their own last write.
+    pub fn overlaid_images(&self) -> Vec<Id> {
+        self.world.lock().overlaid_images()
     }
 
     pub fn enter(&self, context: &mut Context, call: &Call) -> codec::Result<()> {

@@ -36,6 +36,8 @@ pub enum Fact {
 pub struct ImageFact {
     pub shape: ImageShape,
     pub is_linear: bool,
+    /// What it has of the usages that the layer adds to images.
+    pub amendable_usage: ash::vk::ImageUsageFlags,
     /// Where a linear image lies in host-visible memory.
     pub bound: Vec<(Id, Range<u64>)>,
 }

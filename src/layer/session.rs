@@ -270,6 +270,11 @@ impl Session {
         self.stream.is_some() && self.trimmer.as_ref().is_none_or(|trimmer| trimmer.is_open())
     }
 
+    /// See [`Auditor::overlaid_images`].
+    pub fn overlaid_images(&self) -> Vec<Id> {
+        self.auditor.overlaid_images()
+    }
+
     /// Every finding so far.
     pub fn findings(&self) -> Vec<Finding> {
         self.auditor.findings()

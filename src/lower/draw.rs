@@ -27,7 +27,10 @@ pub enum Work {
         is_indexed: bool,
     },
     MeshDraw,
-    Dispatch,
+    /// With a base, it is probably one tile of a larger job.
+    Dispatch {
+        has_base: bool,
+    },
     TraceRays,
     /// Device-generated commands, which may run any pipeline.
     Generated,
@@ -58,7 +61,7 @@ const DRAWS: Indirect = (Work::IndirectDraw { is_indexed: false }, 16);
 const INDEXED: Indirect = (Work::IndirectDraw { is_indexed: true }, 20);
 const MESHES: Indirect = (Work::MeshDraw, 12);
 const MESHES_NV: Indirect = (Work::MeshDraw, 8);
-const DISPATCHES: Indirect = (Work::Dispatch, 12);
+const DISPATCHES: Indirect = (Work::Dispatch { has_base: false }, 12);
 
 macro_rules! indirect {
     ($kind:expr) => {
@@ -141,12 +144,13 @@ pub(super) fn lowering<S: Sink>(op: Op) -> Option<Lowering<S>> {
             indirect(sink, MESHES, Bytes::new(call.buffer, call.offset, vk::WHOLE_SIZE), 1, 0)
         }),
         Op::CmdDispatch => by!(|sink, call: CmdDispatch| {
-            dispatch(sink, [call.group_count_x, call.group_count_y, call.group_count_z])
+            dispatch(sink, [call.group_count_x, call.group_count_y, call.group_count_z], false)
         }),
         Op::CmdDispatchBase => by!(|sink, call: CmdDispatchBase| {
-            dispatch(sink, [call.group_count_x, call.group_count_y, call.group_count_z])
+            let has_base = call.base_group_x | call.base_group_y | call.base_group_z != 0;
+            dispatch(sink, [call.group_count_x, call.group_count_y, call.group_count_z], has_base)
         }),
-        Op::CmdDispatchTileQCOM => by!(|sink| sink.work(Work::Dispatch)),
+        Op::CmdDispatchTileQCOM => by!(|sink| sink.work(Work::Dispatch { has_base: false })),
         Op::CmdDispatchIndirect => by!(|sink, call: CmdDispatchIndirect| {
             indirect(sink, DISPATCHES, Bytes::new(call.buffer, call.offset, vk::WHOLE_SIZE), 1, 0)
         }),
@@ -295,9 +299,9 @@ fn draw(
     }
 }
 
-fn dispatch(sink: &mut impl Sink, groups: [u32; 3]) {
+fn dispatch(sink: &mut impl Sink, groups: [u32; 3], has_base: bool) {
     if !groups.contains(&0) {
-        sink.work(Work::Dispatch);
+        sink.work(Work::Dispatch { has_base });
     }
 }
 

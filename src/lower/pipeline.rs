@@ -5,7 +5,7 @@ use crate::codec::Id;
 use crate::codec::view::{self, List, PipelineShaderStageCreateInfo};
 use crate::range::{self, Span};
 use crate::schema::{Format, vk};
-use crate::spirv::{self, EntryPoint, Module};
+use crate::spirv::{self, Module};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
@@ -50,8 +50,23 @@ pub struct Shaders {
     pub is_unknown: bool,
 }
 
+/// Only those of four bytes are followed.
+fn constant(all: &view::SpecializationInfo, id: u32) -> Option<u32> {
+    let entry = { all.map_entries }.find(|it| it.constant_id == id && it.size == 4)?;
+    all.data.as_bytes().get(entry.offset as usize..)?.first_chunk().copied().map(u32::from_le_bytes)
+}
+
 impl Shaders {
-    fn add_stage(&mut self, entry: Option<&EntryPoint>) {
+    fn add_stage(
+        &mut self,
+        module: Option<&Module>,
+        (name, stage): (view::Text, u32),
+        constants: Option<view::SpecializationInfo>,
+    ) {
+        let specialised =
+            module.zip(constants).and_then(|(it, all)| it.specialised(&|id| constant(&all, id)));
+        let module = specialised.as_ref().or(module);
+        let entry = module.and_then(|it| it.entry_point(name.0.unwrap_or_default(), stage));
         let Some(entry) = entry else { return self.is_unknown = true };
         self.writes_by_address |= entry.writes_by_address;
         self.reads_by_address |= entry.reads_by_address;
@@ -217,7 +232,11 @@ impl Pipeline {
         let module =
             if is_spirv { Module::analyse(info.code.as_bytes()) } else { Module::default() };
         let mut pipeline = Self::default();
-        pipeline.shaders.add_stage(module.entry_point(info.name.0.unwrap_or_default(), info.stage));
+        pipeline.shaders.add_stage(
+            Some(&module),
+            (info.name, info.stage),
+            info.specialization_info,
+        );
         pipeline
     }
 
@@ -290,8 +309,7 @@ impl Pipeline {
 
     fn add_stage(&mut self, stage: &PipelineShaderStageCreateInfo, inputs: &mut impl Inputs) {
         let mut add = |module: Option<&Module>| {
-            let name = stage.name.0.unwrap_or_default();
-            self.shaders.add_stage(module.and_then(|it| it.entry_point(name, stage.stage)));
+            self.shaders.add_stage(module, (stage.name, stage.stage), stage.specialization_info);
         };
         match stage.next.find::<view::ShaderModuleCreateInfo>().filter(|_| stage.module.is_null()) {
             Some(inline) => add(Some(&Module::analyse(inline.code.as_bytes()))),

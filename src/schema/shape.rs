@@ -133,7 +133,6 @@ pub enum PipelinePart {
     Multisample,
     DepthStencil,
     ColorBlend,
-    RenderingFormats,
 }
 
 /// When Vulkan reads a pointer. Otherwise it may dangle, and is recorded as null.

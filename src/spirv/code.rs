@@ -95,6 +95,8 @@ pub struct Code {
     physical_pointers: FxHashSet<u32>,
     /// The current function has branched.
     has_branched: bool,
+    /// The current block never runs.
+    is_dead: bool,
 }
 
 fn stage_of(execution_model: u32) -> u32 {
@@ -113,7 +115,7 @@ fn stage_of(execution_model: u32) -> u32 {
 }
 
 impl Code {
-    pub fn read(words: &[u32]) -> Option<Self> {
+    pub fn read(words: &[u32], dead_blocks: &FxHashSet<u32>) -> Option<Self> {
         let (mut code, mut instructions) = (Self::default(), Instructions::new(words));
         for Instruction { opcode, operands, .. } in &mut instructions {
             match opcode {
@@ -123,6 +125,8 @@ impl Code {
                     code.functions.push(Function::default());
                     code.has_branched = false;
                 }
+                // OpLabel
+                248 => code.is_dead = dead_blocks.contains(operands.first()?),
                 opcode if code.functions.is_empty() => code.declare(opcode, operands)?,
                 opcode => code.execute(opcode, operands)?,
             }
@@ -190,7 +194,7 @@ impl Code {
             // OpFunctionParameter
             (55, &[ty, id]) => self.parameter(ty, id)?,
             // OpFunctionCall
-            (57, &[_, _, callee, ref arguments @ ..]) => {
+            (57, &[_, _, callee, ref arguments @ ..]) if !self.is_dead => {
                 let pointers = arguments.iter().map(|id| self.pointers.get(id).cloned());
                 let arguments =
                     pointers.enumerate().filter_map(|(at, it)| Some((at, it?))).collect();
@@ -300,6 +304,7 @@ impl Code {
 
     fn touch(&mut self, id: u32, kinds: Kinds) {
         let Some(function) = self.functions.last_mut() else { return };
+        let kinds = if self.is_dead { Kinds::MENTION } else { kinds };
         if self.physical_pointers.contains(&id) {
             function.by_address.add(kinds);
         } else if let Some(pointer) = self.pointers.get(&id) {

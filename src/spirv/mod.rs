@@ -4,17 +4,23 @@
 //! (`code`), narrowing it by constant indices through the block's layout (`types`). Each function
 //! so gets a list of touches. A call gives its arguments the touches of the callee's parameters, and
 //! an entry point has the touches of every function that it reaches. A pointer that goes where the
-//! pass cannot follow has *escaped*, and may be written unless its declaration forbids that.
+//! pass cannot follow has *escaped*, and may be written unless its declaration forbids that. Code that
+//! constants switch off (`specialise`) only mentions what it names.
 
 mod code;
 mod instructions;
+mod specialise;
 mod types;
 
 pub use instructions::{Instruction, Instructions, literal, words};
 
 use crate::range::{self, Span};
 use code::{Code, Kinds, Root};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use specialise::Constants;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Which descriptor of a binding is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,9 +66,12 @@ pub struct EntryPoint {
     pub is_steered: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+/// As it is with the default values of its specialisation constants.
+#[derive(Debug, Default)]
 pub struct Module {
     entry_points: Vec<EntryPoint>,
+    /// Kept if other values could make a difference.
+    words: Mutex<Option<Arc<[u32]>>>,
 }
 
 /// Each entry point costs a walk of the module, so a wild number of them is not analysed.
@@ -71,10 +80,37 @@ const MAX_ENTRY_POINTS: usize = 256;
 impl Module {
     /// A module that is malformed, or beyond this analysis, has no entry points.
     pub fn analyse(bytes: &[u8]) -> Self {
-        let Some(code) = Code::read(&words(bytes)) else { return Self::default() };
+        Self::with_constants(&words(bytes), &|_| None)
+    }
+
+    /// With all that any values of its constants could make it do.
+    pub fn analyse_whole(bytes: &[u8]) -> Self {
+        Self::without(None, &words(bytes))
+    }
+
+    fn with_constants(words: &[u32], constants: Constants) -> Self {
+        Self::without(specialise::dead_blocks(words, constants), words)
+    }
+
+    fn without(dead: Option<FxHashSet<u32>>, words: &[u32]) -> Self {
+        let kept = dead.is_some().then(|| words.into());
+        let Some(code) = Code::read(words, &dead.unwrap_or_default()) else {
+            return Self::default();
+        };
         let declared = code.entry_points.iter().take(MAX_ENTRY_POINTS);
         let entry_points = declared.map(|(function, entry)| summarise(&code, *function, entry));
-        Self { entry_points: entry_points.collect() }
+        Self { entry_points: entry_points.collect(), words: Mutex::new(kept) }
+    }
+
+    /// `None` if no constant decided a branch, so that nothing was left out.
+    pub fn specialised(&self, constants: Constants) -> Option<Self> {
+        let words = self.words.lock().clone()?;
+        Some(Self::with_constants(&words, constants))
+    }
+
+    /// No more pipelines will be made from it.
+    pub fn release(&self) {
+        *self.words.lock() = None;
     }
 
     pub fn entry_point(&self, name: &[u8], stage: u32) -> Option<&EntryPoint> {

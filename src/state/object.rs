@@ -191,6 +191,7 @@ impl Object {
         match &self.body {
             Body::Set { descriptors, is_large: true, .. } => descriptors.lock().release(),
             Body::CommandBuffer(buffer) => buffer.release(),
+            Body::Module(module) => module.release(),
             _ => {}
         }
     }

@@ -45,45 +45,18 @@ pub struct Readout<'a> {
 const LARGEST: u64 = (4 << 30) - (64 << 10);
 
 /// Restores the contents and layouts of one device's resources. Returns how many could not be read.
+/// Images follow the buffers that share their memory, unless they are `overlaid`.
 pub fn write(
     ledger: &Ledger,
     queue: Queue,
     made: &Made,
+    overlaid: &[Id],
     gpu: &mut dyn Gpu,
     script: &mut Script,
 ) -> usize {
     let (device, objects) = (queue.device, &ledger.objects);
     let own = |ty| objects.of_device(device, ty).filter(|id| made.has(*id));
-    let mut filled = FxHashMap::default();
-    for memory in own(HandleType::DEVICE_MEMORY) {
-        gpu.read_mapped(memory, &mut |offset, bytes| {
-            script.fill(device, memory.0, offset, bytes);
-            filled.insert(memory, offset..offset + bytes.len() as u64);
-        });
-    }
-    let (mut readings, mut unread) = (Vec::new(), 0);
-    for id in own(HandleType::BUFFER) {
-        let Some(buffer) = ledger.memory.buffers.get(&id) else { continue };
-        let is_filled = |&(memory, start): &(Id, u64)| {
-            filled.get(&memory).is_some_and(|it| it.start <= start && start + buffer.size <= it.end)
-        };
-        let mut wanted = ledger.sparse.resident(id, made);
-        wanted.extend(
-            buffer
-                .place
-                .filter(|place| buffer.size > 0 && !is_filled(place))
-                .map(|_| 0..buffer.size),
-        );
-        match Reading::of_buffer(id, buffer.size, queue).filter(|_| !buffer.is_sparse) {
-            _ if wanted.is_empty() => {}
-            _ if !buffer.is_readable => unread += 1,
-            Some(whole) => readings.push(whole),
-            None => readings.extend(wanted.into_iter().flat_map(|bytes| {
-                Reading::of_pieces(id, bytes.start..bytes.end.min(buffer.size), queue)
-            })),
-        }
-    }
-    let mut unreadable = Vec::new();
+    let (mut readings, mut unreadable, mut unread) = (Vec::new(), Vec::new(), 0);
     for id in own(HandleType::IMAGE) {
         let Some(image) = ledger.layouts.images.get(&id) else { continue };
         let is_backed = match (image.swapchain.is_null(), image.is_sparse) {
@@ -112,6 +85,37 @@ pub fn write(
         }
     }
     write_layouts(unreadable, script);
+    let overlaid = FxHashSet::from_iter(overlaid);
+    let stale = readings.extract_if(.., |it| overlaid.contains(&it.id)).collect();
+    unread += restore(device, stale, gpu, script);
+    let mut filled = FxHashMap::default();
+    for memory in own(HandleType::DEVICE_MEMORY) {
+        gpu.read_mapped(memory, &mut |offset, bytes| {
+            script.fill(device, memory.0, offset, bytes);
+            filled.insert(memory, offset..offset + bytes.len() as u64);
+        });
+    }
+    for id in own(HandleType::BUFFER) {
+        let Some(buffer) = ledger.memory.buffers.get(&id) else { continue };
+        let is_filled = |&(memory, start): &(Id, u64)| {
+            filled.get(&memory).is_some_and(|it| it.start <= start && start + buffer.size <= it.end)
+        };
+        let mut wanted = ledger.sparse.resident(id, made);
+        wanted.extend(
+            buffer
+                .place
+                .filter(|place| buffer.size > 0 && !is_filled(place))
+                .map(|_| 0..buffer.size),
+        );
+        match Reading::of_buffer(id, buffer.size, queue).filter(|_| !buffer.is_sparse) {
+            _ if wanted.is_empty() => {}
+            _ if !buffer.is_readable => unread += 1,
+            Some(whole) => readings.push(whole),
+            None => readings.extend(wanted.into_iter().flat_map(|bytes| {
+                Reading::of_pieces(id, bytes.start..bytes.end.min(buffer.size), queue)
+            })),
+        }
+    }
     unread + restore(device, readings, gpu, script)
 }
 
@@ -272,7 +276,10 @@ impl<'a> Reading<'a> {
     pub fn has_own_block(&self) -> bool {
         self.piece.is_none()
             && self.image.is_none_or(|image| {
-                let is_plain = image.aspects.len() == 1 && image.samples == 1 && !image.is_linear;
+                let is_plain = image.aspects.len() == 1
+                    && image.samples == 1
+                    && !image.is_linear
+                    && !image.is_sliced;
                 let is_settled = image.uniform_layout().is_some() && self.queue.family == 0;
                 is_plain && is_settled && image.swapchain.is_null() && !image.is_sparse
             })

@@ -47,7 +47,8 @@ struct Binding {
     number: u32,
     /// The place of its first element.
     first: usize,
-    has_immutable_samplers: bool,
+    ty: u32,
+    immutable_samplers: Vec<Id>,
 }
 
 struct Layout {
@@ -94,7 +95,7 @@ impl Descriptor {
         let exists = |id: Id| id.is_null() || made.has(id);
         match self {
             Self::Unwritten => None,
-            Self::Image { ty, view, .. } if binding.has_immutable_samplers => {
+            Self::Image { ty, view, .. } if !binding.immutable_samplers.is_empty() => {
                 (ty != vk::DESCRIPTOR_TYPE_SAMPLER && exists(view)).then_some(ty)
             }
             Self::Image { ty, sampler, view, .. } => {
@@ -111,7 +112,7 @@ impl Descriptor {
         match self {
             Self::Unwritten => Value::Null,
             Self::Image { layout, sampler, view, .. } => {
-                let sampler = if binding.has_immutable_samplers { 0 } else { sampler.0 };
+                let sampler = if binding.immutable_samplers.is_empty() { sampler.0 } else { 0 };
                 json!({"sampler": sampler, "imageView": view.0, "imageLayout": layout})
             }
             Self::Buffer { buffer, offset, range, .. } => {
@@ -128,6 +129,22 @@ impl Set {
         let bindings = &self.layout.bindings;
         let at = bindings.binary_search_by_key(&binding, |binding| binding.number);
         at.map_or(self.layout.size, |at| bindings[at].first + element as usize)
+    }
+
+    /// With its immutable sampler, which a copy takes along.
+    fn get(&self, place: usize) -> Descriptor {
+        let (held, bindings) =
+            (self.descriptors.get(place).copied().unwrap_or_default(), &self.layout.bindings);
+        let binding = &bindings[bindings.partition_point(|it| it.first <= place) - 1];
+        match (binding.immutable_samplers.get(place - binding.first), held) {
+            (Some(&sampler), Descriptor::Image { ty, layout, view, .. }) => {
+                Descriptor::Image { ty, layout, sampler, view }
+            }
+            (Some(&sampler), _) if binding.ty == vk::DESCRIPTOR_TYPE_SAMPLER => {
+                Descriptor::Image { ty: binding.ty, layout: 0, sampler, view: Id::NULL }
+            }
+            _ => held,
+        }
     }
 
     fn put(&mut self, first: usize, new: impl Iterator<Item = Descriptor>) {
@@ -307,7 +324,8 @@ impl Descriptors {
             layout.bindings.push(Binding {
                 number: binding.binding,
                 first: layout.size,
-                has_immutable_samplers: !binding.immutable_samplers.is_empty(),
+                ty: binding.descriptor_type,
+                immutable_samplers: binding.immutable_samplers.collect(),
             });
             layout.size = layout.size.saturating_add(binding.descriptor_count as usize);
         }
@@ -334,9 +352,7 @@ impl Descriptors {
         let Some(source) = self.sets.get(&copy.src_set) else { return };
         let first = source.place(copy.src_binding, copy.src_array_element);
         let places = (first..source.layout.size).take(copy.descriptor_count as usize);
-        let copied: Vec<_> = places
-            .map(|place| source.descriptors.get(place).copied().unwrap_or_default())
-            .collect();
+        let copied: Vec<_> = places.map(|place| source.get(place)).collect();
         if let Some(set) = self.sets.get_mut(&copy.dst_set) {
             set.put(set.place(copy.dst_binding, copy.dst_array_element), copied.into_iter());
         }

@@ -4,7 +4,7 @@ use super::Call;
 use crate::codec::view::{self, Chain, List, decode};
 use crate::codec::{Id, Result};
 use crate::schema::{Format, HandleType, Op, vk};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 type Range = view::ImageSubresourceRange;
@@ -18,6 +18,8 @@ pub struct Image {
     pub is_linear: bool,
     pub is_sparse: bool,
     pub is_transient: bool,
+    /// A 3D image whose slices have layouts of their own. They stand in for its layers.
+    pub is_sliced: bool,
     /// The swapchain that it belongs to, or null.
     pub swapchain: Id,
     /// The layer can copy from it.
@@ -79,6 +81,7 @@ impl Image {
             is_linear: false,
             is_sparse: false,
             is_transient: false,
+            is_sliced: false,
             swapchain: Id::NULL,
             is_readable: Format::of(format).is_some(),
             family: None,
@@ -122,18 +125,23 @@ impl Image {
         start..start + self.layers as usize
     }
 
+    fn layers_at(&self, mip: u32) -> u32 {
+        if self.is_sliced { (self.layers >> mip).max(1) } else { self.layers }
+    }
+
     fn set(&mut self, range: Range, layout: u32) {
         let mips = range.base_mip_level
             ..range.base_mip_level.saturating_add(range.level_count).min(self.mips);
-        // The layers of a view of a 3D image are slices, which share one layout.
+        // The layers of a view of a 3D image are slices, which mostly share one layout.
         let first = range.base_array_layer.min(self.layers - 1);
-        let layers =
-            first as usize..first.saturating_add(range.layer_count).min(self.layers) as usize;
+        let end = first.saturating_add(range.layer_count);
         for aspect in 0..self.aspects.len() {
             if self.names(range.aspect_mask, self.aspects[aspect]) {
                 for mip in mips.clone() {
                     let row = self.row(aspect, mip);
-                    self.layouts[row][layers.clone()].fill(layout);
+                    // Slices that a small level lacks follow its last.
+                    let end = if end < self.layers_at(mip) { end } else { self.layers };
+                    self.layouts[row][first as usize..end as usize].fill(layout);
                 }
             }
         }
@@ -148,7 +156,8 @@ impl Image {
     pub fn runs(&self) -> Vec<Run> {
         let (all, mut runs) = (self.all_aspects(), Vec::new());
         if let Some(layout) = self.uniform_layout() {
-            runs.push(Run { aspects: all, mips: (0, self.mips), layers: (0, self.layers), layout });
+            let layers = (0, if self.is_sliced { vk::REMAINING_ARRAY_LAYERS } else { self.layers });
+            runs.push(Run { aspects: all, mips: (0, self.mips), layers, layout });
         } else {
             let mut by_aspect = self.layouts.chunks(self.layouts.len() / self.aspects.len());
             let first = by_aspect.next();
@@ -161,7 +170,8 @@ impl Image {
             for (aspect, &aspects) in masks.iter().enumerate() {
                 for mip in 0..self.mips {
                     let mut layer = 0;
-                    for same in self.layouts[self.row(aspect, mip)].chunk_by(u32::eq) {
+                    let row = &self.layouts[self.row(aspect, mip)][..self.layers_at(mip) as usize];
+                    for same in row.chunk_by(u32::eq) {
                         let layers = (layer, same.len() as u32);
                         runs.push(Run { aspects, mips: (mip, 1), layers, layout: same[0] });
                         layer += layers.1;
@@ -187,6 +197,8 @@ pub struct Layouts {
     /// Each attachment's final layout, and that of its stencil aspect.
     passes: FxHashMap<Id, Vec<(u32, u32)>>,
     uses: u64,
+    /// Those with `maintenance9`.
+    slicing_devices: FxHashSet<Id>,
 }
 
 /// Applies image barriers of either generation, which name their members alike.
@@ -212,9 +224,19 @@ impl Layouts {
     pub fn observe(&mut self, call: Call) -> Result<()> {
         let payload = call.payload;
         match call.command.op {
+            Op::CreateDevice => {
+                let call: view::CreateDevice = decode(payload)?;
+                let features = call
+                    .create_info
+                    .and_then(|it| it.next.find::<view::PhysicalDeviceMaintenance9FeaturesKHR>());
+                self.slicing_devices
+                    .extend(call.device.filter(|_| features.is_some_and(|it| it.maintenance9)));
+            }
             Op::CreateImage => {
                 let call: view::CreateImage = decode(payload)?;
-                self.images.extend(call.image.zip(call.create_info.and_then(describe)));
+                let slices = self.slicing_devices.contains(&call.device);
+                self.images
+                    .extend(call.image.zip(call.create_info.and_then(|it| describe(it, slices))));
             }
             Op::CreateImageView => {
                 let call: view::CreateImageView = decode(payload)?;
@@ -255,6 +277,7 @@ impl Layouts {
 
     pub fn forget(&mut self, id: Id, ty: HandleType) {
         match ty {
+            HandleType::DEVICE => _ = self.slicing_devices.remove(&id),
             HandleType::IMAGE => drop(self.images.remove(&id)),
             HandleType::IMAGE_VIEW => _ = self.views.remove(&id),
             HandleType::FRAMEBUFFER => drop(self.framebuffers.remove(&id)),
@@ -318,10 +341,12 @@ impl Layouts {
     }
 }
 
-fn describe(info: view::ImageCreateInfo) -> Option<Image> {
+fn describe(info: view::ImageCreateInfo, device_slices: bool) -> Option<Image> {
     let extent = [info.extent.width, info.extent.height, info.extent.depth];
-    let (mips, layers) = (info.mip_levels, info.array_layers);
+    let is_sliced = device_slices && info.flags & vk::IMAGE_CREATE_2D_ARRAY_COMPATIBLE_BIT != 0;
+    let (mips, layers) = (info.mip_levels, if is_sliced { extent[2] } else { info.array_layers });
     (mips > 0 && layers > 0).then(|| Image {
+        is_sliced,
         samples: info.samples,
         is_linear: info.tiling != vk::IMAGE_TILING_OPTIMAL,
         is_sparse: info.flags & vk::IMAGE_CREATE_SPARSE_BINDING_BIT != 0,
@@ -355,6 +380,29 @@ mod tests {
         image.set(range(vk::IMAGE_ASPECT_COLOR_BIT, 1, 1), GENERAL);
         let aspects = vk::IMAGE_ASPECT_COLOR_BIT;
         assert_eq!(image.runs(), [Run { aspects, mips: (1, 1), layers: (1, 2), layout: GENERAL }]);
+    }
+
+    #[test]
+    fn slices_are_moved_apart_and_copied_as_boxes() {
+        let (color, format) =
+            (vk::IMAGE_ASPECT_COLOR_BIT, Format::of(vk::FORMAT_R8_UNORM).unwrap());
+        let mut image =
+            Image { is_sliced: true, ..Image::new(format.value, [4; 3], 2, 4, GENERAL) };
+        let boxes = |image: &Image| {
+            let levels = super::super::regions::levels(image, format, &image.runs());
+            Vec::from_iter(levels.iter().map(|it| (it.mip, it.layers, it.corner[2], it.extent[2])))
+        };
+        assert_eq!(image.runs()[0].layers, (0, vk::REMAINING_ARRAY_LAYERS));
+        assert_eq!(boxes(&image), [(0, (0, 1), 0, 4), (1, (0, 1), 0, 2)]);
+        let last = Range { layer_count: 1, ..range(color, 1, 1) };
+        image.set(last, vk::IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL);
+        assert_eq!(
+            Vec::from_iter(image.runs().iter().map(|it| it.layers)),
+            [(0, 4), (0, 1), (1, 1)]
+        );
+        assert_eq!(boxes(&image), [(0, (0, 1), 0, 4), (1, (0, 1), 0, 1), (1, (0, 1), 1, 1)]);
+        image.set(last, GENERAL);
+        assert_eq!(image.uniform_layout(), Some(GENERAL));
     }
 
     #[test]

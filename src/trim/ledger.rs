@@ -256,6 +256,7 @@ impl Ledger {
     pub(super) fn write(
         &mut self,
         gpus: &mut [(Id, Box<dyn Gpu + '_>)],
+        overlaid: &[Id],
         script: &mut Script,
     ) -> usize {
         let inputs = self.recordings.inputs().chain(self.descriptors.inputs()).collect();
@@ -268,7 +269,7 @@ impl Ledger {
             // A device without a queue has run nothing, but its memory may have been filled.
             let idle = Queue { id: Id::NULL, device: *device, family: 0 };
             let queue = self.queues(*device).max_by_key(|queue| gpu.rank(*queue)).unwrap_or(idle);
-            unread += contents::write(self, queue, &made, &mut **gpu, script);
+            unread += contents::write(self, queue, &made, overlaid, &mut **gpu, script);
             self.events.write(*device, objects, &made, &mut **gpu, script);
             queues.extend((queue != idle).then_some((queue, gpu)));
         }

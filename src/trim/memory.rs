@@ -34,22 +34,26 @@ pub struct Memory {
     mappings: BTreeMap<Id, (&'static Command, Vec<u8>)>,
 }
 
-/// The payloads that make each binding of a `vkBind*Memory2` on its own.
+/// The payloads that make the bindings of a `vkBind*Memory2` one resource at a time. Vulkan wants an
+/// image's planes bound together.
 pub fn split_bindings(call: Call) -> Result<Vec<Vec<u8>>> {
     let mut reader = Reader::new(call.payload);
-    let (device, _count, attribute) = (reader.take(8)?, reader.take(4)?, reader.take(4)?);
+    let (device, count, attribute) = (reader.take(8)?, reader.read::<u32>()?, reader.take(4)?);
     reader.count()?;
-    let one = |_| {
+    let mut infos = BTreeMap::<Id, Vec<&[u8]>>::new();
+    for _ in 0..count {
         let start = reader;
-        match call.command.op {
-            Op::BindBufferMemory2 => reader.read::<view::BindBufferMemoryInfo>().map(drop)?,
-            _ => reader.read::<view::BindImageMemoryInfo>().map(drop)?,
-        }
-        let (info, success) = (reader.since(start), &[0; 4]);
-        Ok([device, &1u32.to_le_bytes(), attribute, &1u64.to_le_bytes(), info, success].concat())
+        let resource = match call.command.op {
+            Op::BindBufferMemory2 => reader.read::<view::BindBufferMemoryInfo>()?.buffer,
+            _ => reader.read::<view::BindImageMemoryInfo>()?.image,
+        };
+        infos.entry(resource).or_default().push(reader.since(start));
+    }
+    let payload = |infos: Vec<&[u8]>| {
+        let (count, success) = ((infos.len() as u64).to_le_bytes(), &[0; 4]);
+        [device, &count[..4], attribute, &count, &infos.concat(), success].concat()
     };
-    let count = Reader::new(&call.payload[8..]).read::<u32>()?;
-    (0..count).map(one).collect()
+    Ok(infos.into_values().map(payload).collect())
 }
 
 impl Memory {

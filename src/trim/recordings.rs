@@ -34,7 +34,7 @@ pub struct Recording {
     stage: Stage,
     level: u32,
     is_one_time: bool,
-    /// How many recordings had been begun when this one was.
+    /// How many recordings had been begun or ended when this one was begun.
     begun: u64,
     /// The same count when it was ended.
     ended: u64,
@@ -109,7 +109,7 @@ fn secondaries(call: Call) -> impl Iterator<Item = Id> {
 #[derive(Default)]
 pub struct Recordings {
     all: FxHashMap<Id, Shared>,
-    begins: u64,
+    edges: u64,
     /// Destroyed objects that a recording may name and still be good.
     departed: FxHashMap<Id, Arc<Record>>,
     departed_after_sweep: usize,
@@ -135,19 +135,22 @@ impl Recordings {
             Op::BeginCommandBuffer => {
                 let begin: view::BeginCommandBuffer = reader.read()?;
                 let flags = begin.begin_info.map_or(0, |info| info.flags);
-                self.begins += 1;
+                self.edges += 1;
                 self.change(begin.command_buffer, |recording| {
                     recording.reset();
                     recording.push(call);
                     recording.is_one_time =
                         flags & vk::COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT != 0;
-                    (recording.stage, recording.begun) = (Stage::Open, self.begins);
+                    (recording.stage, recording.begun) = (Stage::Open, self.edges);
                 });
             }
-            Op::EndCommandBuffer => self.change(reader.read()?, |recording| {
-                recording.push(call);
-                (recording.stage, recording.ended) = (Stage::Ended, self.begins);
-            }),
+            Op::EndCommandBuffer => {
+                self.edges += 1;
+                self.change(reader.read()?, |recording| {
+                    recording.push(call);
+                    (recording.stage, recording.ended) = (Stage::Ended, self.edges);
+                });
+            }
             Op::ResetCommandBuffer => self.change(reader.read()?, Recording::reset),
             Op::ResetCommandPool => {
                 let (_device, pool): (Id, Id) = (reader.read()?, reader.read()?);

@@ -70,6 +70,10 @@ pub fn levels(image: &Image, format: &Format, runs: &[Run]) -> Vec<Region> {
             }));
         }
     }
+    for slices in regions.iter_mut().filter(|_| image.is_sliced) {
+        let (first, count) = std::mem::replace(&mut slices.layers, (0, 1));
+        (slices.corner[2], slices.extent[2]) = (first, count.min(slices.extent[2] - first));
+    }
     regions
 }
 

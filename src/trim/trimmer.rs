@@ -66,6 +66,8 @@ pub struct Opening<'a> {
     /// What earlier annotations said that still holds.
     pub annotations: Vec<Annotation>,
     pub findings: Vec<Finding>,
+    /// The images whose memory a buffer has taken over.
+    pub overlaid: Vec<Id>,
 }
 
 impl State {
@@ -251,7 +253,7 @@ impl Trimmer {
             let script = &mut Script::new(producer, opening.order);
             heading.iter().chain(&opening.annotations).for_each(|it| script.annotate(it));
             script.block(|block| write::state_marker(block, Marker { is_end: false, frame }));
-            let unread = state.ledger.write(&mut gpus, script);
+            let unread = state.ledger.write(&mut gpus, &opening.overlaid, script);
             if unread > 0 {
                 let what = format!("the contents of {unread} buffers or images at the snapshot");
                 log!(Warning, "{} lacks {what}", stream.path().display());

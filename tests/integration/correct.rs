@@ -68,7 +68,7 @@ correct! {
         stale_recording_never_submitted, reused_handle_values, creation_inputs_destroyed_early,
         written_by_device_address, ring_buffer, store_op_none,
         transient_attachment, suspended_rendering, streamed_mips, generated_mips, atlas_updates,
-        aliased_in_turn, reads_need_no_barrier
+        switched_off_by_constants, dispatched_in_tiles, aliased_in_turn, reads_need_no_barrier
 }
 
 fn behaves(folder: &Folder, options: &[&str], program: &Program) -> Checked {

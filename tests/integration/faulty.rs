@@ -264,6 +264,7 @@ pairs! {
     legacy_event_set_too_early: RAW,
 
     raw_storage_buffer: RAW.fix("COMPUTE_SHADER"),
+    raw_switched_on_by_constant: RAW.fix("COMPUTE_SHADER"),
     raw_texel_buffer: RAW.fix("COMPUTE_SHADER"),
     raw_copied_descriptor: RAW.fix("COMPUTE_SHADER"),
     raw_template_descriptor: RAW.fix("COMPUTE_SHADER"),

@@ -38,6 +38,8 @@ tests! {
         carried_mixed_layouts, carried_in_pieces, carried_aliases,
         carried_texture, carried_samples, carried_wide_samples,
         carried_depth_samples, carried_stencil_samples, carried_events, carried_occlusion,
+        carried_buffer_over_image, carried_unknown_contents, carried_immutable_sampler,
+        carried_nested_recording, carried_imageless_framebuffer,
         carried_descriptors, carried_recordings, carried_open_recording, carried_signals,
         carried_acquired_image, carried_past_a_blocked_queue,
         feature_mesh_shader, feature_pipeline_library, feature_shader_object,

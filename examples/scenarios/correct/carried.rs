@@ -5,7 +5,7 @@ use ash::vk::{self, DescriptorType as Type, ImageAspectFlags as Aspect};
 
 use crate::scene::{IMAGE_BYTES, PIXELS, Scene, pattern};
 use crate::support::{
-    Batch, Binding, Buffer, Cmd, Graphics, ImageDesc, Pipeline, Place, Use, bytes_of, skip,
+    Batch, Binding, Buffer, Cmd, Graphics, ImageDesc, Pass, Pipeline, Place, Use, bytes_of, skip,
 };
 
 scenarios! { Correct:
@@ -16,9 +16,14 @@ scenarios! { Correct:
     carried_mixed_layouts,
     carried_in_pieces,
     carried_aliases,
+    carried_buffer_over_image,
+    carried_unknown_contents,
     carried_texture,
     carried_descriptors,
+    carried_immutable_sampler,
     carried_recordings,
+    carried_nested_recording needs NestedCommands,
+    carried_imageless_framebuffer,
     carried_open_recording,
     carried_signals,
     carried_events,
@@ -269,6 +274,114 @@ fn carried_aliases(s: &Scene) {
     });
     s.cut();
     s.expect_written(&words, |cmd, output| cmd.download(current, output));
+}
+
+/// The image's bytes do not survive a copy out and back.
+fn carried_buffer_over_image(s: &Scene) {
+    let image = s.unbound_image("first", ImageDesc::DEPTH_STENCIL);
+    let needs = unsafe { s.get_image_memory_requirements(image.handle) };
+    let memory = s.allocate("shared", needs, Place::Device);
+    let (image, words) = (s.bind_image(image, memory), pattern(8, PIXELS));
+    let buffer = s.bind(s.unbound_buffer("second", IMAGE_BYTES), memory, 0);
+    s.with_staged(&words, |cmd, staged| {
+        cmd.transition(image, Use::NOTHING, Use::ANYTHING);
+        cmd.barrier(Use::ANYTHING, Use::ANYTHING);
+        cmd.copy(staged, buffer);
+    });
+    s.cut();
+    s.show(buffer, &words);
+}
+
+/// What the snapshot uploads is no write of the program's, which a later discard could lose.
+fn carried_unknown_contents(s: &Scene) {
+    let target = s.image("never written", ImageDesc::COLOR.mips(2)).mip(0);
+    s.run(|cmd| cmd.transition(target, Use::NOTHING, Use::COLOR));
+    s.cut();
+    let pipeline = s.graphics("white", Graphics::default());
+    s.expect_written(&[u32::MAX; PIXELS], |cmd, output| {
+        cmd.transition(target, Use::COLOR.discarded(), Use::COLOR);
+        cmd.render(s.attachment(target).load(vk::AttachmentLoadOp::LOAD), || {
+            cmd.bind(pipeline);
+            cmd.draw(3);
+        });
+        cmd.transition(target, Use::COLOR, Use::COPY_SRC);
+        cmd.download(target, output);
+    });
+}
+
+/// A copy takes an immutable sampler to a binding that has none.
+fn carried_immutable_sampler(s: &Scene) {
+    let source = "
+        layout(binding = 0) uniform sampler2D picture;
+        layout(binding = 1) writeonly buffer Output { uint word; };
+        void main() { word = packUnorm4x8(textureLod(picture, vec2(0), 0)); }";
+    let kinds = [Type::COMBINED_IMAGE_SAMPLER, Type::STORAGE_BUFFER];
+    let (pipeline, samplers) = (s.compute("sample", source, &kinds), [s.sampler("immutable")]);
+    let bindings = [Binding::layout(&kinds)[0].immutable_samplers(&samplers)];
+    let set_layout =
+        s.set_layout_from(&vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings));
+    let (picture, output) = (s.image("picture", ImageDesc::COLOR), s.buffer("output", 4));
+    s.with_staged(&[0x2020_2020; PIXELS], |cmd, staged| {
+        cmd.transition(picture, Use::NOTHING, Use::COPY_DST);
+        cmd.upload(staged, picture);
+        cmd.transition(picture, Use::COPY_DST, Use::SAMPLED);
+    });
+    let from = s.set(
+        Pipeline { set_layout, ..pipeline },
+        &[Binding::sampled(s.view(picture), vk::Sampler::null())],
+    );
+    let to = s.set(pipeline, &[]);
+    let copy = vk::CopyDescriptorSet::default().src_set(from).dst_set(to).descriptor_count(1);
+    unsafe { s.update_descriptor_sets(&[Binding::storage(output).write(to, 1)], &[copy]) };
+    s.cut();
+    s.run(|cmd| cmd.compute(pipeline, to, 1));
+    s.show(output, &[0x2020_2020]);
+}
+
+/// The inner secondary is begun after the outer one, and ended before it.
+fn carried_nested_recording(s: &Scene) {
+    let output = s.buffer("output", 4);
+    let outer =
+        s.record_secondary(|outer| outer.execute(s.record_secondary(|it| it.fill(output, 4))));
+    s.cut();
+    s.run(|cmd| cmd.execute(outer));
+    s.show(output, &[4]);
+}
+
+/// The view has less usage than its image, and the framebuffer says exactly which.
+fn carried_imageless_framebuffer(s: &Scene) {
+    let (image, usage) =
+        (s.image("target", ImageDesc::COLOR), vk::ImageUsageFlags::COLOR_ATTACHMENT);
+    let (formats, extent) = ([image.desc.format], image.extent());
+    let mut narrowed = vk::ImageViewUsageCreateInfo::default().usage(usage);
+    let info = vk::ImageViewCreateInfo::default().image(image.handle).format(formats[0]);
+    let info = info.view_type(vk::ImageViewType::TYPE_2D).subresource_range(image.range);
+    let views =
+        [s.own("narrowed", unsafe { s.create_image_view(&info.push_next(&mut narrowed), None) })];
+    let target = s.attachment(image).load(vk::AttachmentLoadOp::DONT_CARE);
+    let pass = s.pass(target, Use::NOTHING, Use::COLOR).handle;
+    let described =
+        vk::FramebufferAttachmentImageInfo::default().usage(usage).view_formats(&formats);
+    let described = [described.width(extent.width).height(extent.height).layer_count(1)];
+    let mut images =
+        vk::FramebufferAttachmentsCreateInfo::default().attachment_image_infos(&described);
+    let info = Pass::framebuffer_info(pass, image).flags(vk::FramebufferCreateFlags::IMAGELESS);
+    let info = info.attachment_count(1).push_next(&mut images);
+    let framebuffer = s.own("imageless", unsafe { s.create_framebuffer(&info, None) });
+    let pipeline = s.graphics("white", Graphics { subpass: (pass, 0), ..Graphics::default() });
+    s.cut();
+    s.expect_written(&[u32::MAX; PIXELS], |cmd, output| unsafe {
+        let mut views = vk::RenderPassAttachmentBeginInfo::default().attachments(&views);
+        let begin = vk::RenderPassBeginInfo::default().render_pass(pass).framebuffer(framebuffer);
+        let begin = begin.render_area(extent.into()).push_next(&mut views);
+        s.cmd_begin_render_pass(cmd.handle, &begin, vk::SubpassContents::INLINE);
+        cmd.viewport(extent.into());
+        cmd.bind(pipeline);
+        cmd.draw(3);
+        s.cmd_end_render_pass(cmd.handle);
+        cmd.transition(image, Use::COLOR, Use::COPY_SRC);
+        cmd.download(image, output);
+    });
 }
 
 /// A render pass leaves the layout, and the image cannot be copied from.

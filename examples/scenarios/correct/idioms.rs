@@ -14,6 +14,8 @@ scenarios! { Correct:
     creation_inputs_destroyed_early,
     written_by_device_address needs DeviceAddress,
     ring_buffer,
+    switched_off_by_constants,
+    dispatched_in_tiles,
     store_op_none,
     undefined_before_each_overwrite,
     cleared_in_secondary,
@@ -146,6 +148,45 @@ fn written_by_device_address(s: &Scene) {
         cmd.copy(hidden, copy);
     });
     s.show(copy, &[7; 64]);
+}
+
+/// Pipelines of one shader write different buffers, with no barrier between them.
+fn switched_off_by_constants(s: &Scene) {
+    let source = "
+        layout(constant_id = 3) const int TARGET = 0;
+        layout(constant_id = 4) const bool DEBUG = false;
+        layout(binding = 0) buffer First { uint first; };
+        layout(binding = 1) buffer Second { uint second; };
+        layout(binding = 2) buffer Third { uint third; };
+        void mark() { first = 9; }
+        void main() {
+            if (TARGET < 0) { third = 3; return; }
+            switch (TARGET) { case 0: first = 1; break; default: second = 2; }
+            if (DEBUG && gl_LocalInvocationIndex == 0) mark();
+        }";
+    let by_default = s.compute("by default", source, &[Type::STORAGE_BUFFER; 3]);
+    let targets = ["first", "second", "third"].map(|name| s.host_buffer(name, 4));
+    let set = s.set(by_default, &targets.map(Binding::storage));
+    let [second, third] = [5, u32::MAX].map(|target| s.specialised(by_default, source, 3, target));
+    s.run(|cmd| {
+        [by_default, second, third].into_iter().for_each(|it| cmd.compute(it, set, 1));
+        cmd.barrier(Use::COMPUTE_WRITE, Use::HOST_READ);
+    });
+    (1..).zip(targets).for_each(|(word, target)| s.expect(target, &[word]));
+}
+
+fn dispatched_in_tiles(s: &Scene) {
+    let source = "
+        layout(binding = 0) buffer Tiles { uint words[]; };
+        void main() { words[gl_GlobalInvocationID.x] = gl_GlobalInvocationID.x; }";
+    let model = s.compute("tiles", source, &[Type::STORAGE_BUFFER]);
+    let (pipeline, tiles) = (s.specialised(model, source, 0, 0), s.buffer("tiles", 8));
+    let set = s.set(pipeline, &[Binding::storage(tiles)]);
+    s.run(|cmd| {
+        cmd.compute(pipeline, set, 1);
+        unsafe { s.cmd_dispatch_base(cmd.handle, 1, 0, 0, 1, 1, 1) };
+    });
+    s.show(tiles, &[0, 1]);
 }
 
 /// Three frames in flight share one page, each slot guarded by its own fence.

@@ -9,6 +9,7 @@ use crate::support::{Binding, Cmd, Graphics, ImageDesc, Pipeline, Use, bytes_of,
 scenarios! { Pair:
     raw_storage_buffer,
     raw_uniform_buffer,
+    raw_switched_on_by_constant,
     raw_texel_buffer,
     raw_copied_descriptor,
     raw_template_descriptor,
@@ -34,6 +35,18 @@ fn dispatch(cmd: Cmd, (pipeline, set): (Pipeline, vk::DescriptorSet)) {
 
 fn raw_storage_buffer(s: &Scene) {
     s.fill_then(Use::COMPUTE_READ, |cmd, buffer| dispatch(cmd, s.word_copier(buffer, s.scratch())));
+}
+
+fn raw_switched_on_by_constant(s: &Scene) {
+    let source = "
+        layout(constant_id = 0) const bool READS = false;
+        layout(binding = 0) readonly buffer Input { uint word; };
+        layout(binding = 1) writeonly buffer Output { uint target; };
+        void main() { if (READS) target = word; }";
+    let pipeline = s.specialised(s.compute("by default", source, &TWO_BUFFERS), source, 0, 1);
+    s.fill_then(Use::COMPUTE_READ, |cmd, buffer| {
+        dispatch(cmd, (pipeline, s.set(pipeline, &[buffer, s.scratch()].map(Binding::storage))))
+    });
 }
 
 /// A shader that evaluates `expression`, given `declaration` of binding 0.

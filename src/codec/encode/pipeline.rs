@@ -11,7 +11,6 @@ pub(super) struct Pipeline<'a> {
     stages: ShaderStageFlags,
     discards: bool,
     attachments: Attachments,
-    has_render_pass: bool,
 }
 
 impl Pipeline<'_> {
@@ -30,7 +29,6 @@ impl Pipeline<'_> {
                 stages: ShaderStageFlags::empty(),
                 discards: false,
                 attachments: Attachments { color: true, depth_stencil: true },
-                has_render_pass: !info.render_pass.is_null(),
             };
             if pipeline.uses(PipelinePart::Stages) {
                 for stage in c_array(info.p_stages, info.stage_count) {
@@ -42,7 +40,7 @@ impl Pipeline<'_> {
                 && !pipeline.is_dynamic(vk::DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE)
                 && !raster.is_null()
                 && (*raster).rasterizer_discard_enable != 0;
-            if pipeline.has_render_pass {
+            if !info.render_pass.is_null() {
                 let pass = objects.id(HandleType::RENDER_PASS, info.render_pass.as_raw());
                 pipeline.attachments =
                     objects.subpass(pass, info.subpass).unwrap_or(pipeline.attachments);
@@ -86,7 +84,6 @@ impl Pipeline<'_> {
                 shades && !self.discards && self.attachments.depth_stencil
             }
             PipelinePart::ColorBlend => outputs && !self.discards && self.attachments.color,
-            PipelinePart::RenderingFormats => outputs && !self.has_render_pass,
         }
     }
 }

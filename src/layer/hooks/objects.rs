@@ -127,6 +127,7 @@ pub unsafe fn after(call: Invocation, lookup: &Lookup) {
                 Fact::Image(ImageFact {
                     shape,
                     is_linear: info.tiling == c::ImageTiling::LINEAR,
+                    amendable_usage: super::readable::amendable_usage(lookup, call.route, info),
                     bound: Vec::new(),
                 })
             }

@@ -4,10 +4,10 @@
 use super::amended::Amended;
 use crate::codec::encode::{c_array, find_link, links};
 use crate::layer::arguments::Invocation;
-use crate::layer::lookup::Lookup;
+use crate::layer::lookup::{Fact, Lookup};
 use crate::layer::route::Route;
-use crate::schema::{Op, vk};
-use ash::vk as c;
+use crate::schema::{HandleType, Op, vk};
+use ash::vk::{self as c, Handle};
 
 pub const TARGET: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_DST;
 pub const SOURCE: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_SRC;
@@ -18,6 +18,7 @@ pub fn amends(op: Op) -> bool {
         Op::CreateBuffer
             | Op::CreateFramebuffer
             | Op::CreateImage
+            | Op::CreateImageView
             | Op::CreateSwapchainKHR
             | Op::GetDeviceBufferMemoryRequirements
             | Op::GetDeviceImageMemoryRequirements
@@ -30,6 +31,7 @@ pub unsafe fn amend(call: Invocation, added: c::ImageUsageFlags, amended: &mut A
         match call.op() {
             Op::CreateBuffer if added == SOURCE => buffer(&mut amended.parameter(1, 1)[0], amended),
             Op::CreateImage => image(call.route, &mut amended.parameter(1, 1)[0], added, amended),
+            Op::CreateImageView => view(call, added, amended),
             Op::CreateFramebuffer => {
                 imageless(call.route, &mut amended.parameter(1, 1)[0], added, amended)
             }
@@ -76,6 +78,36 @@ unsafe fn buffer(info: &mut c::BufferCreateInfo, amended: &mut Amended) {
         Some(wide) => wide.usage |= c::BufferUsageFlags2KHR::TRANSFER_SRC,
         None => info.usage |= c::BufferUsageFlags::TRANSFER_SRC,
     }
+}
+
+/// A view that states its usage must match a framebuffer without views, as [`imageless`] leaves that.
+unsafe fn view(call: Invocation, added: c::ImageUsageFlags, amended: &mut Amended) {
+    let Some(session) = call.route.live_session() else { return };
+    let lookup = Lookup::new(session, call.route, 0);
+    // SAFETY: the module's contract.
+    unsafe {
+        let image =
+            lookup.find(HandleType::IMAGE, call.get::<c::ImageViewCreateInfo>(1).image.as_raw());
+        let info = &mut amended.parameter::<c::ImageViewCreateInfo>(1, 1)[0];
+        if let Some(stated) = amended.link::<c::ImageViewUsageCreateInfo>(&mut info.p_next)
+            && let Some(Fact::Image(image)) = lookup.fact(image)
+        {
+            stated.usage |= image.amendable_usage & added;
+        }
+    }
+}
+
+/// Those of the usages that [`amend`] adds in this session which the image has in the end.
+pub unsafe fn amendable_usage(
+    lookup: &Lookup,
+    route: &Route,
+    info: &c::ImageCreateInfo,
+) -> c::ImageUsageFlags {
+    let added =
+        [(SOURCE, lookup.session.trimmer.is_some()), (TARGET, lookup.session.settings.poison)];
+    // SAFETY: the module's contract.
+    let has = added.into_iter().filter(|it| it.1 && unsafe { image_allows(route, info, it.0) });
+    has.fold(c::ImageUsageFlags::empty(), |all, it| all | it.0)
 }
 
 /// A framebuffer without views states the usage of the images that it will be given.

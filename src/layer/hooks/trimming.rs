@@ -110,7 +110,7 @@ unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {
         routes.values().for_each(|route| memory.scan(route.scope, sink));
         memory.refresh(&[], sink);
     });
-    let findings = session.findings();
+    let (findings, overlaid) = (session.findings(), session.overlaid_images());
     let Sequence { order, memory, fills, stacks, unrecorded, .. } = &mut *ordered.sequence;
     let mut stacks: Vec<_> = stacks.iter().collect();
     stacks.sort_unstable_by_key(|stack| stack.1.0);
@@ -119,7 +119,8 @@ unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {
         .map(|(frames, id)| Annotation::Stack { id: *id, frames: frames.clone() });
     let unrecorded = unrecorded.iter().map(|what| Annotation::Unrecorded { what: what.clone() });
     let annotations = stacks.chain(unrecorded).collect();
-    let opening = Opening { ended, order, heading: session::heading(), annotations, findings };
+    let opening =
+        Opening { ended, order, heading: session::heading(), annotations, findings, overlaid };
     let gpu_of = |device| -> Option<Box<dyn Gpu>> {
         let route = routes.get(&device)?;
         // SAFETY: the device is idle, and under the lock nothing that the ledger has can be destroyed.

@@ -130,7 +130,7 @@ impl Crash {
         };
         let name = if let Value::Text(name) = info.get("pName") { *name } else { b"" };
         let stage = info.get("stage").scalar().unwrap_or(0) as u32;
-        let entry = spirv::Module::analyse(&code).entry_point(name, stage).cloned();
+        let entry = spirv::Module::analyse_whole(&code).entry_point(name, stage).cloned();
         let entry_name = String::from_utf8_lossy(name).into();
         Stage { stage, entry_name, module, hash: stable_hash(&code), code, entry }
     }
@@ -225,7 +225,7 @@ impl<'a> Bound<'a> {
 
     fn point(&self) -> Option<&Point> {
         let point = match self.work? {
-            draw::Work::Dispatch => BindPoint::Compute,
+            draw::Work::Dispatch { .. } => BindPoint::Compute,
             draw::Work::TraceRays => BindPoint::Rays,
             _ => BindPoint::Graphics,
         };

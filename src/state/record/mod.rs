@@ -16,6 +16,7 @@ pub use writer::{Tracker, Writer};
 
 use super::Env;
 use super::fault::Unchecked;
+use super::hazard::Traits;
 use super::lock::Lock;
 use super::object::{Body, Device};
 use super::order::Occurrence;
@@ -183,10 +184,12 @@ impl Command<'_> {
         self.pass.draw(pipeline, &mut self.writer);
     }
 
-    fn dispatch(&mut self, point: BindPoint) {
+    fn dispatch(&mut self, point: BindPoint, is_steered: bool) {
         self.begin_interval();
+        let mut setting = self.pass.setting();
+        setting.traits.set(Traits::STEERED, is_steered);
         if !self.is_blind {
-            self.bindings.run(point, self.pass.setting(), &mut self.writer);
+            self.bindings.run(point, setting, &mut self.writer);
         }
     }
 }
@@ -310,8 +313,8 @@ impl Sink for Command<'_> {
     #[inline]
     fn work(&mut self, work: Work) {
         match work {
-            Work::Dispatch => self.dispatch(BindPoint::Compute),
-            Work::TraceRays => self.dispatch(BindPoint::Rays),
+            Work::Dispatch { has_base } => self.dispatch(BindPoint::Compute, has_base),
+            Work::TraceRays => self.dispatch(BindPoint::Rays, false),
             Work::Generated => {
                 self.may_write_anywhere();
                 self.bindings.run_unknown(&mut self.writer);

@@ -28,7 +28,7 @@ use super::site::Origin;
 use crate::codec::view::{self, decode};
 use crate::codec::{Id, Result};
 use crate::lower::{self, descriptor};
-use crate::range::RangeMap;
+use crate::range::{EVERYTHING, RangeMap};
 use crate::schema::{Command, Lifecycle, Op, vk};
 use queue::{Point, Queue};
 use smallvec::SmallVec;
@@ -70,6 +70,8 @@ struct Tracked {
     more_bindings: Vec<Binding>,
     /// Of an image, once the application has asked.
     required_size: Option<u64>,
+    /// A buffer in the same memory was written after this image was.
+    is_overlaid: bool,
 }
 
 /// Many buffers die before any work uses them.
@@ -157,7 +159,7 @@ pub struct World {
     /// Some work has used storage descriptors that could not be followed.
     has_lost_descriptors: bool,
     /// The calls are those that rebuild the state at the start of a trimmed capture.
-    pub is_in_snapshot: bool,
+    is_in_snapshot: bool,
     /// How many submits came before a trimmed capture.
     pub first_submit: u64,
     pub stamp: Stamp,
@@ -289,6 +291,25 @@ impl World {
                 part: None,
             });
         }
+    }
+
+    fn images(&mut self) -> impl Iterator<Item = (Id, &mut Tracked)> {
+        self.slots.list.iter_mut().flatten().filter_map(|Slot { object, state, .. }| {
+            let State::Resource(tracked) = state else { return None };
+            object.resource()?.image().map(|_| (object.id, &mut ***tracked))
+        })
+    }
+
+    pub fn set_snapshot(&mut self, is_inside: bool) {
+        self.is_in_snapshot = is_inside;
+        // Its uploads are not the program's writes, and may hold what the program had discarded.
+        for (_, image) in self.images() {
+            image.subresources.change(&EVERYTHING, |_, it| it.contents = Contents::UNKNOWN);
+        }
+    }
+
+    pub fn overlaid_images(&mut self) -> Vec<Id> {
+        self.images().filter(|image| image.1.is_overlaid).map(|image| image.0).collect()
     }
 
     pub fn object_count(&self) -> usize {

@@ -330,10 +330,15 @@ impl Replay<'_, '_> {
         {
             allocation.write(&range::within(&binding.bytes, subject.span));
         }
+        let is_buffer = subject.resource.image().is_none();
+        if !is_buffer && let Some(own) = self.slots.tracked(&subject.used.object) {
+            own.is_overlaid = false;
+        }
         self.each_alias(subject, |alias, tracked, span| {
             tracked.owners.remove(span);
             if alias.resource().is_some_and(|it| it.image().is_some()) {
                 tracked.forget_subresources();
+                tracked.is_overlaid |= is_buffer;
             }
         });
     }

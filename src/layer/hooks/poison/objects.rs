@@ -101,8 +101,11 @@ impl Poison {
                 Op::CreateImage => {
                     let info = amended.get::<c::ImageCreateInfo>(1);
                     // The host may have written a linear image, and sees it through shadow pages.
-                    let is_plain = info.tiling == c::ImageTiling::OPTIMAL
-                        && !info.flags.contains(c::ImageCreateFlags::PROTECTED);
+                    // A barrier or a pass may name slices of a 3D image, which no clear can.
+                    let special = c::ImageCreateFlags::PROTECTED
+                        | c::ImageCreateFlags::TYPE_2D_ARRAY_COMPATIBLE;
+                    let is_plain =
+                        info.tiling == c::ImageTiling::OPTIMAL && !info.flags.intersects(special);
                     set(
                         &self.images,
                         made(),
