@@ -115,7 +115,9 @@ fn glmark2_on_zink() {
         let scenes = "-s 160x120 -b shadow:nframes=10 -b desktop:nframes=10 -b buffer:nframes=10";
         let program = debian("glmark2", scenes)?
             .env("LIBGL_ALWAYS_SOFTWARE", "1")
-            .env("MESA_LOADER_DRIVER_OVERRIDE", "zink");
+            .env("MESA_LOADER_DRIVER_OVERRIDE", "zink")
+            // Zink's own thread may present after glmark2 has destroyed its window: an X error.
+            .env("GALLIUM_THREAD", "0");
         // It loads its depth buffer with no barrier after the last pass's store.
         let faults = ["write-after-read", "read-after-write", "leak"];
         assert_contains(&witness(&folder, &program, 0, &faults)?.outcome.stdout, "zink");
