@@ -30,6 +30,8 @@ pub trait Visitor<'a> {
     fn end_array(&mut self) {}
     /// `bits` is the value on the wire, zero-extended; `field.ty` says what it means.
     fn scalar(&mut self, field: &'static Field, bits: u64) {}
+    /// Follows `scalar`: how many bytes of the payload come after it.
+    fn bytes_left(&mut self, count: usize) {}
     fn null(&mut self) {}
     /// A valid pointer whose `count` elements were not recorded.
     fn no_data(&mut self, count: u64) {}
@@ -103,6 +105,36 @@ impl Visitor<'_> for Handles<'_> {
             (self.found)(field, Id(bits));
         }
     }
+}
+
+/// A call's payload with each number or handle replaced for which `change` gives another.
+pub fn rewrite(
+    command: &'static Command,
+    payload: &[u8],
+    change: impl Fn(&Field, u64) -> Option<u64>,
+) -> Result<Vec<u8>> {
+    struct Rewriter<F> {
+        change: F,
+        bytes: Vec<u8>,
+        /// The replacement for the latest scalar, and its size.
+        pending: Option<(u64, usize)>,
+    }
+
+    impl<F: Fn(&Field, u64) -> Option<u64>> Visitor<'_> for Rewriter<F> {
+        fn scalar(&mut self, field: &'static Field, bits: u64) {
+            self.pending = (self.change)(field, bits).zip(field.ty.wire_size());
+        }
+
+        fn bytes_left(&mut self, count: usize) {
+            if let Some((bits, size)) = self.pending {
+                let end = self.bytes.len() - count;
+                self.bytes[end - size..end].copy_from_slice(&bits.to_le_bytes()[..size]);
+            }
+        }
+    }
+
+    let mut rewriter = Rewriter { change, bytes: payload.into(), pending: None };
+    call(command, payload, &mut rewriter).map(|_| rewriter.bytes)
 }
 
 pub(super) fn skip_link(reader: &mut Reader) -> Result<()> {
@@ -313,6 +345,7 @@ impl<'a, V: Visitor<'a>> Walker<'a, '_, V> {
                 _ => {
                     let bits = self.reader.unsigned(size.unwrap_or_default())?;
                     self.visitor.scalar(field, bits);
+                    self.visitor.bytes_left(self.reader.rest().len());
                 }
             }
         }

@@ -78,7 +78,7 @@ pub fn write(
         match parts.filter(|_| !ledger.sparse.dangles(id, made)) {
             Some(parts) if !parts.is_empty() => readings.extend(parts),
             parts => {
-                // A transient attachment has nothing to keep.
+                // An attachment that stayed transient is rarely meant to outlast its pass.
                 unread += usize::from(parts.is_none() && !image.is_transient);
                 unreadable.push((id, image, queue));
             }

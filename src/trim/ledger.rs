@@ -2,9 +2,10 @@
 
 use super::descriptors::Descriptors;
 use super::events::Events;
+use super::labels::Labels;
 use super::layouts::Layouts;
 use super::memory::{self, Memory};
-use super::objects::{Object, Objects};
+use super::objects::{Made, Object, Objects};
 use super::queries::Queries;
 use super::recordings::Recordings;
 use super::script::{Queue, Script};
@@ -12,7 +13,7 @@ use super::signals::Signals;
 use super::sparse::Sparse;
 use super::structures::Structures;
 use super::swapchains::Swapchains;
-use super::{Call, Gpu, contents};
+use super::{Call, Gpu, amend, contents};
 use crate::codec::view::{self, Chain, List, decode};
 use crate::codec::{Id, Result, walk};
 use crate::schema::{HandleType, Lifecycle, Op, Type, vk};
@@ -29,6 +30,7 @@ pub struct Ledger {
     descriptors: Descriptors,
     signals: Signals,
     events: Events,
+    labels: Labels,
     queries: Queries,
     pub(super) structures: Structures,
     queues: BTreeMap<Id, Queue>,
@@ -106,7 +108,10 @@ impl Ledger {
                 HandleType::SWAPCHAIN_KHR => self.swapchains.forget(id),
                 HandleType::EVENT => self.events.forget(id),
                 HandleType::QUERY_POOL => self.queries.forget(id),
-                HandleType::QUEUE => _ = self.queues.remove(&id),
+                HandleType::QUEUE => {
+                    self.queues.remove(&id);
+                    self.labels.forget(id);
+                }
                 _ => {}
             }
         });
@@ -218,6 +223,7 @@ impl Ledger {
             self.layouts.execute(call, queue.family)?;
             self.structures.execute(call, &self.memory)?;
             self.events.execute(call, queue)?;
+            self.labels.execute(call, queue);
             self.queries.observe(call)
         })
     }
@@ -261,7 +267,8 @@ impl Ledger {
     ) -> usize {
         let inputs = self.recordings.inputs().chain(self.descriptors.inputs()).collect();
         let (objects, mut unread) = (&self.objects, 0);
-        let mut made = objects.write(inputs, script);
+        let amend = |call: Call, made: &Made| amend::for_snapshot(call, made, &self.layouts);
+        let mut made = objects.write(inputs, &amend, script);
         self.sparse.write(objects, &made, script);
         self.swapchains.write(objects, &self.layouts, &made, script);
         let mut queues = Vec::new();
@@ -279,6 +286,7 @@ impl Ledger {
             self.signals.write(queue, objects, script);
             self.queries.write(queue, objects, &made, &mut **gpu, script);
         }
+        self.queues.values().for_each(|queue| self.labels.write(*queue, script));
         self.descriptors.write(objects, &mut made, script);
         self.recordings.write(objects, &mut made, script);
         made.destroy_temporaries(script);

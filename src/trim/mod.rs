@@ -14,11 +14,13 @@
 //! takes that lock after it has changed the epoch. So a command that another thread records
 //! meanwhile is in the snapshot or follows it, never both and never neither.
 
+mod amend;
 mod compose;
 mod contents;
 mod descriptors;
 mod drawing;
 mod events;
+mod labels;
 mod layouts;
 mod ledger;
 mod memory;

@@ -7,7 +7,6 @@
 
 use super::Call;
 use super::script::Script;
-use super::swapchains;
 use crate::codec::{Id, IdMap, Reader, Result, walk};
 use crate::format::MetaKind;
 use crate::format::annotation::StackId;
@@ -19,6 +18,9 @@ use std::sync::Arc;
 
 /// Bounds the notes of an object that is asked something new in every frame.
 const NOTE_LIMIT: usize = 4096;
+
+/// Gives the payload to write in place of a kept call's, if that differs.
+pub type Amend<'a> = &'a dyn Fn(Call, &Made) -> Option<Vec<u8>>;
 
 #[derive(Default)]
 pub struct Record {
@@ -300,7 +302,7 @@ impl Objects {
     }
 
     /// Makes every object that has a record, and what they and `inputs` need.
-    pub fn write(&self, inputs: Vec<Arc<Record>>, script: &mut Script) -> Made {
+    pub fn write(&self, inputs: Vec<Arc<Record>>, amend: Amend, script: &mut Script) -> Made {
         let recorded = self.living.values().filter(|object| object.record.is_some());
         let mut open = inputs;
         open.extend(recorded.flat_map(|object| object.record.iter().chain(&object.notes)).cloned());
@@ -312,7 +314,7 @@ impl Objects {
         }
         let mut made = Made::default();
         for record in records.into_values() {
-            if record.write(&made, script) {
+            if record.write(&made, amend, script) {
                 for &(ty, id) in &record.makes {
                     made.add(id);
                     if !self.living.contains_key(&id) && is_input(ty) {
@@ -329,7 +331,7 @@ impl Objects {
     /// Writes the notes of an object that has no record.
     pub fn write_notes(&self, id: Id, made: &Made, script: &mut Script) {
         let notes = self.get(id).into_iter().flat_map(|object| &object.notes);
-        notes.for_each(|note| _ = note.write(made, script));
+        notes.for_each(|note| _ = note.write(made, &|_, _| None, script));
     }
 }
 
@@ -365,20 +367,15 @@ impl Object {
 
 impl Record {
     /// Says whether all that it uses was there.
-    fn write(&self, made: &Made, script: &mut Script) -> bool {
+    fn write(&self, made: &Made, amend: Amend, script: &mut Script) -> bool {
         if !self.uses.iter().all(|id| made.has(*id)) {
             return false;
         }
         self.metas.iter().for_each(|(kind, fields)| script.meta(*kind, fields, &[]));
         if let Some((command, stack)) = self.call {
-            let amended = (command.op == Op::CreateSwapchainKHR)
-                .then(|| swapchains::for_snapshot(&self.payload, made).ok())
-                .flatten();
-            script.copy(Call {
-                command,
-                payload: amended.as_deref().unwrap_or(&self.payload),
-                stack,
-            });
+            let call = Call { command, payload: &self.payload, stack };
+            let amended = amend(call, made);
+            script.copy(Call { payload: amended.as_deref().unwrap_or(call.payload), ..call });
         }
         true
     }

@@ -47,12 +47,16 @@ fn has_lasting_effect(op: Op) -> bool {
     use Op::*;
     matches!(
         op,
-        CmdBeginQuery
+        CmdBeginDebugUtilsLabelEXT
+            | CmdBeginQuery
             | CmdBeginQueryIndexedEXT
             | CmdBeginRenderPass
             | CmdBeginRenderPass2
             | CmdBuildAccelerationStructuresKHR
             | CmdCopyAccelerationStructureKHR
+            | CmdDebugMarkerBeginEXT
+            | CmdDebugMarkerEndEXT
+            | CmdEndDebugUtilsLabelEXT
             | CmdExecuteCommands
             | CmdPipelineBarrier
             | CmdPipelineBarrier2

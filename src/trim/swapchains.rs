@@ -4,8 +4,8 @@ use super::Call;
 use super::layouts::{Image, Layouts};
 use super::objects::{Made, Objects};
 use super::script::{Script, fields};
-use crate::codec::view::{self, Chain, decode};
-use crate::codec::{Id, Reader, Result};
+use crate::codec::view::{self, decode};
+use crate::codec::{Id, Result};
 use crate::format::MetaKind;
 use crate::schema::{Op, vk};
 use serde_json::json;
@@ -27,27 +27,6 @@ struct Swapchain {
 
 #[derive(Default)]
 pub struct Swapchains(BTreeMap<Id, Swapchain>);
-
-/// The payload of a `vkCreateSwapchainKHR` whose images can be filled, and which does not name a
-/// predecessor that is gone.
-pub fn for_snapshot(payload: &[u8], made: &Made) -> Result<Vec<u8>> {
-    /// From `flags` to `imageArrayLayers`.
-    const BEFORE_USAGE: usize = 36;
-    let (mut reader, mut amended) = (Reader::new(payload), payload.to_vec());
-    let offset = |reader: Reader| payload.len() - reader.rest().len();
-    reader.read::<Id>()?;
-    reader.prefix()?;
-    let mut members = reader;
-    let info: view::SwapchainCreateInfoKHR = reader.read()?;
-    members.read::<u32>()?;
-    members.read::<Chain>()?;
-    let usage = info.image_usage | vk::IMAGE_USAGE_TRANSFER_DST_BIT;
-    amended[offset(members) + BEFORE_USAGE..][..4].copy_from_slice(&usage.to_le_bytes());
-    if !made.has(info.old_swapchain) {
-        amended[offset(reader) - 8..][..8].fill(0);
-    }
-    Ok(amended)
-}
 
 impl Swapchains {
     pub fn is_empty(&self) -> bool {

@@ -27,6 +27,7 @@ scenarios! { Correct:
     carried_open_recording,
     carried_signals,
     carried_events,
+    carried_label,
     carried_occlusion needs PreciseOcclusion,
     carried_acquired_image,
     carried_past_a_blocked_queue,
@@ -538,6 +539,20 @@ fn carried_signals(s: &Scene) {
     s.submit_batch(Batch::of(&[second]).wait(binary, 0, Use::ANYTHING).fence(reset));
     s.wait(reset);
     s.show(output, &[8]);
+}
+
+/// One command buffer begins it, and a later one ends it.
+fn carried_label(s: &Scene) {
+    let level = vk::DebugUtilsLabelEXT::default().label_name(c"Level");
+    s.run(|cmd| unsafe {
+        s.debug.cmd_begin_debug_utils_label(cmd.handle, &level);
+        cmd.label(c"Loading", || {});
+    });
+    s.cut();
+    s.expect_written(&[7], |cmd, output| unsafe {
+        cmd.fill(output, 7);
+        s.debug.cmd_end_debug_utils_label(cmd.handle);
+    });
 }
 
 /// Each wait has to match the command that set its event, or it is invalid and may never end.

@@ -3,13 +3,14 @@
 use ash::vk::{self, DescriptorType as Type, ImageAspectFlags as Aspect};
 
 use crate::scene::{PIXELS, Scene};
-use crate::support::{Binding, Graphics, Image, ImageDesc, Use};
+use crate::support::{Binding, Graphics, Image, ImageDesc, Rendering, Use};
 
 scenarios! { Correct:
     carried_samples,
     carried_wide_samples,
     carried_depth_samples,
     carried_stencil_samples,
+    carried_transient_samples,
 }
 
 const SAMPLES: u32 = 4;
@@ -143,4 +144,27 @@ fn carried_depth_samples(s: &Scene) {
 
 fn carried_stencil_samples(s: &Scene) {
     carry_depth(s, ImageDesc::DEPTH_STENCIL, &[Aspect::DEPTH, Aspect::STENCIL]);
+}
+
+/// Stored by one pass and loaded by the next, which a transient attachment may be.
+fn carried_transient_samples(s: &Scene) {
+    let usage = vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::TRANSIENT_ATTACHMENT;
+    let image = s.image("transient", ImageDesc { usage, ..ImageDesc::MULTISAMPLED });
+    let target = s.attachment(image);
+    let color = vk::ClearColorValue { float32: [1.0; 4] };
+    let white = vk::ClearAttachment::default().aspect_mask(Aspect::COLOR);
+    let white = [white.clear_value(vk::ClearValue { color })];
+    let all = [vk::ClearRect::default().rect(image.extent().into()).layer_count(1)];
+    s.run(|cmd| {
+        cmd.transition(image, Use::NOTHING, Use::COLOR);
+        cmd.render(target, || unsafe { s.cmd_clear_attachments(cmd.handle, &white, &all) });
+    });
+    s.cut();
+    s.expect_written(&[u32::MAX; PIXELS], |cmd, output| {
+        let canvas = s.blank(cmd, "canvas", ImageDesc::COLOR, Use::COLOR);
+        let loaded = target.load(vk::AttachmentLoadOp::LOAD).into();
+        cmd.render(Rendering { resolve_into: Some(s.view(canvas)), ..loaded }, || {});
+        cmd.transition(canvas, Use::COLOR, Use::COPY_SRC);
+        cmd.download(canvas, output);
+    });
 }

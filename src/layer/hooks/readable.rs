@@ -1,5 +1,6 @@
 //! Adds a usage to buffers, images and swapchains when they are made: a snapshot copies from them,
-//! and poison clears images.
+//! and poison clears images. That rules out transient use, so an image gives that up where the device
+//! has no lazily allocated memory and it gains nothing.
 
 use super::amended::Amended;
 use crate::codec::encode::{c_array, find_link, links};
@@ -11,6 +12,19 @@ use ash::vk::{self as c, Handle};
 
 pub const TARGET: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_DST;
 pub const SOURCE: c::ImageUsageFlags = c::ImageUsageFlags::TRANSFER_SRC;
+
+const TRANSIENT: c::ImageUsageFlags = c::ImageUsageFlags::TRANSIENT_ATTACHMENT;
+
+fn widened(usage: c::ImageUsageFlags, added: c::ImageUsageFlags) -> c::ImageUsageFlags {
+    usage & !TRANSIENT | added
+}
+
+fn has_lazy_memory(route: &Route) -> bool {
+    route.device().is_some_and(|device| {
+        let mut types = device.memory_types.memory_types_as_slice().iter();
+        types.any(|it| it.property_flags.contains(c::MemoryPropertyFlags::LAZILY_ALLOCATED))
+    })
+}
 
 pub fn amends(op: Op) -> bool {
     matches!(
@@ -91,8 +105,9 @@ unsafe fn view(call: Invocation, added: c::ImageUsageFlags, amended: &mut Amende
         let info = &mut amended.parameter::<c::ImageViewCreateInfo>(1, 1)[0];
         if let Some(stated) = amended.link::<c::ImageViewUsageCreateInfo>(&mut info.p_next)
             && let Some(Fact::Image(image)) = lookup.fact(image)
+            && image.amendable_usage.contains(added)
         {
-            stated.usage |= image.amendable_usage & added;
+            stated.usage = widened(stated.usage, added);
         }
     }
 }
@@ -135,7 +150,7 @@ unsafe fn imageless(
                 &like.flags(it.flags).usage(it.usage).samples(c::SampleCountFlags::TYPE_1),
                 added,
             ) {
-                it.usage |= added;
+                it.usage = widened(it.usage, added);
             }
         }
     }
@@ -150,10 +165,10 @@ unsafe fn image(
     // SAFETY: the module's contract.
     unsafe {
         if image_allows(route, info, added) {
-            info.usage |= added;
+            info.usage = widened(info.usage, added);
             if let Some(stencil) = amended.link::<c::ImageStencilUsageCreateInfo>(&mut info.p_next)
             {
-                stencil.stencil_usage |= added;
+                stencil.stencil_usage = widened(stencil.stencil_usage, added);
             }
         }
     }
@@ -165,8 +180,7 @@ unsafe fn image_allows(
     added: c::ImageUsageFlags,
 ) -> bool {
     let unreadable = c::ImageCreateFlags::PROTECTED | c::ImageCreateFlags::SUBSAMPLED_EXT;
-    if info.flags.intersects(unreadable)
-        || info.usage.contains(c::ImageUsageFlags::TRANSIENT_ATTACHMENT)
+    if info.flags.intersects(unreadable) || info.usage.contains(TRANSIENT) && has_lazy_memory(route)
     {
         return false;
     }
@@ -182,7 +196,7 @@ unsafe fn image_allows(
         if is_fixed || info.usage.contains(added) {
             return info.usage.contains(added);
         }
-        is_offered(route, &info.usage(info.usage | added))
+        is_offered(route, &info.usage(widened(info.usage, added)))
     }
 }
 
