@@ -42,6 +42,7 @@ pub enum DynamicState {
     DepthWrite(bool),
     DepthCompare(u32),
     StencilTest(bool),
+    Discard(bool),
     VertexInput(VertexInput),
 }
 
@@ -206,6 +207,7 @@ fn binding<S: Sink>(op: Op) -> Option<Lowering<S>> {
         Op::CmdSetDepthWriteEnable => state!(DepthWrite),
         Op::CmdSetDepthCompareOp => state!(DepthCompare),
         Op::CmdSetStencilTestEnable => state!(StencilTest),
+        Op::CmdSetRasterizerDiscardEnable => state!(Discard),
         Op::CmdBeginConditionalRenderingEXT => {
             by!(|sink, info in CmdBeginConditionalRenderingEXT.conditional_rendering_begin| {
                 sink.bytes(Bytes::new(info.buffer, info.offset, 4), Usage::CONDITION_READ, Certainty::Must)

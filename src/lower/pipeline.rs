@@ -167,9 +167,10 @@ impl VertexInput {
     }
 }
 
-/// The depth and stencil state; `None` where it is dynamic or unknown.
+/// Whether fragments are made, and their depth and stencil state; `None` where it is dynamic or unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tests {
+    pub discards_primitives: Option<bool>,
     pub depth: Option<bool>,
     pub depth_write: Option<bool>,
     pub depth_compare: Option<u32>,
@@ -196,8 +197,6 @@ pub struct Pipeline {
     pub vertex_input: Option<VertexInput>,
     pub tests: Tests,
     pub blending: Blending,
-    /// No fragment is produced.
-    pub discards_primitives: bool,
     /// The `VkGraphicsPipelineLibraryFlagsEXT` that it has state for.
     parts: u32,
 }
@@ -271,6 +270,8 @@ impl Pipeline {
         }
         let depth = |state| info.depth_stencil_state.filter(|_| is_fixed(state));
         let tests = Tests {
+            discards_primitives: is_fixed(vk::DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE)
+                .then(|| info.rasterization_state.is_some_and(|it| it.rasterizer_discard_enable)),
             depth: depth(vk::DYNAMIC_STATE_DEPTH_TEST_ENABLE).map(|it| it.depth_test_enable),
             depth_write: depth(vk::DYNAMIC_STATE_DEPTH_WRITE_ENABLE)
                 .map(|it| it.depth_write_enable),
@@ -301,8 +302,6 @@ impl Pipeline {
             vertex_input: is_fixed(vk::DYNAMIC_STATE_VERTEX_INPUT_EXT).then_some(vertex_input),
             tests,
             blending,
-            discards_primitives: is_fixed(vk::DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE)
-                && info.rasterization_state.is_some_and(|it| it.rasterizer_discard_enable),
             ..Self::default()
         }
     }
@@ -333,10 +332,11 @@ impl Pipeline {
             self.vertex_input.clone_from(&other.vertex_input);
         }
         if other.parts & PRE_RASTERIZATION != 0 {
-            self.discards_primitives = other.discards_primitives;
+            self.tests.discards_primitives = other.tests.discards_primitives;
         }
         if other.parts & FRAGMENT_SHADER != 0 {
-            self.tests = other.tests;
+            self.tests =
+                Tests { discards_primitives: self.tests.discards_primitives, ..other.tests };
         }
         if other.parts & FRAGMENT_OUTPUT != 0 {
             self.blending = other.blending;

@@ -16,6 +16,7 @@ scenarios! { Correct:
     ring_buffer,
     switched_off_by_constants,
     dispatched_in_tiles,
+    rasteriser_switched_off,
     store_op_none,
     undefined_before_each_overwrite,
     cleared_in_secondary,
@@ -256,6 +257,29 @@ fn cleared_in_secondary(s: &Scene) {
                 cmd.draw(3);
             };
             cmd.render_in_secondary(s.attachment(canvas).load(Load::LOAD), redraw);
+        },
+        |_, _| WHITE,
+    );
+}
+
+/// A draw that makes no fragments blends with nothing, whatever its pipeline says.
+fn rasteriser_switched_off(s: &Scene) {
+    use vk::DynamicState as State;
+    let states = [State::VIEWPORT, State::SCISSOR, State::RASTERIZER_DISCARD_ENABLE];
+    let dynamic = vk::PipelineDynamicStateCreateInfo::default().dynamic_states(&states);
+    let additive = s.graphics_with(Graphics { blend: true, ..Graphics::default() }, |info| {
+        s.graphics_from("additive", &info.dynamic_state(&dynamic))
+    });
+    let white = s.graphics("white", Graphics::default());
+    s.expect_drawing(
+        |cmd, canvas| {
+            cmd.render(s.attachment(canvas).load(Load::DONT_CARE), || {
+                cmd.bind(additive);
+                unsafe { s.cmd_set_rasterizer_discard_enable(cmd.handle, true) };
+                cmd.draw(3);
+                cmd.bind(white);
+                cmd.draw(3);
+            });
         },
         |_, _| WHITE,
     );

@@ -51,7 +51,7 @@ impl Draws {
 
     fn new(pipeline: Option<&Pipeline>, dynamic: &Tests) -> Self {
         let (fixed, blending) = pipeline.map(|it| (it.tests, it.blending)).unwrap_or_default();
-        if pipeline.is_some_and(|it| it.discards_primitives) {
+        if fixed.discards_primitives.or(dynamic.discards_primitives) == Some(true) {
             return Self { is_any: true, ..Self::default() };
         }
         let [depth, depth_write, stencil] = [
@@ -179,6 +179,7 @@ impl Pass {
             DynamicState::DepthWrite(on) => tests.depth_write = Some(on),
             DynamicState::DepthCompare(op) => tests.depth_compare = Some(op),
             DynamicState::StencilTest(on) => tests.stencil = Some(on),
+            DynamicState::Discard(on) => tests.discards_primitives = Some(on),
             DynamicState::VertexInput(_) => {}
         }
         self.unsettle();
