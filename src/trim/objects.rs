@@ -273,7 +273,7 @@ impl Objects {
             }
             Some(used) if !record.uses.contains(&id) => {
                 record.uses.push(id);
-                record.inputs.extend(used.record.clone().filter(|_| is_input(used.ty)));
+                record.inputs.extend(used.record.as_ref().filter(|_| is_input(used.ty)).cloned());
             }
             Some(_) => {}
             None => {
