@@ -140,10 +140,13 @@ pub struct Setting {
     /// See [`Access::since`]; `None` outside a pass.
     pub since: Option<Time>,
     pub traits: Traits,
+    /// No fragment shader runs.
+    pub discards_primitives: bool,
 }
 
 impl Setting {
-    pub const ALONE: Self = Self { since: None, traits: Traits::empty() };
+    pub const ALONE: Self =
+        Self { since: None, traits: Traits::empty(), discards_primitives: false };
 }
 
 /// Accesses whose resource is known only at the submit.

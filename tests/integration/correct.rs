@@ -67,7 +67,7 @@ correct! {
         stale_bindless_entries, stale_unused_bindings, stale_descriptor_rewritten,
         stale_recording_never_submitted, reused_handle_values, creation_inputs_destroyed_early,
         written_by_device_address, ring_buffer, store_op_none,
-        rasteriser_switched_off,
+        rasteriser_switched_off, fragment_shader_switched_off,
         transient_attachment, suspended_rendering, streamed_mips, generated_mips, atlas_updates,
         switched_off_by_constants, dispatched_in_tiles, aliased_in_turn, reads_need_no_barrier
 }

@@ -3,7 +3,9 @@
 use ash::vk::{self, AttachmentLoadOp as Load, AttachmentStoreOp as Store, DescriptorType as Type};
 
 use crate::scene::{COPY_WORD, IMAGE_BYTES, PIXELS, Scene, pattern};
-use crate::support::{Batch, Binding, Cmd, Graphics, Image, ImageDesc, Place, Rendering, Use};
+use crate::support::{
+    Batch, Binding, Cmd, Graphics, Image, ImageDesc, Pipeline, Place, Rendering, Use,
+};
 
 scenarios! { Correct:
     stale_bindless_entries needs DescriptorIndexing,
@@ -17,6 +19,7 @@ scenarios! { Correct:
     switched_off_by_constants,
     dispatched_in_tiles,
     rasteriser_switched_off,
+    fragment_shader_switched_off,
     store_op_none,
     undefined_before_each_overwrite,
     cleared_in_secondary,
@@ -262,14 +265,16 @@ fn cleared_in_secondary(s: &Scene) {
     );
 }
 
-/// A draw that makes no fragments blends with nothing, whatever its pipeline says.
-fn rasteriser_switched_off(s: &Scene) {
+fn switchable(s: &Scene, name: &str, desc: Graphics) -> Pipeline {
     use vk::DynamicState as State;
     let states = [State::VIEWPORT, State::SCISSOR, State::RASTERIZER_DISCARD_ENABLE];
     let dynamic = vk::PipelineDynamicStateCreateInfo::default().dynamic_states(&states);
-    let additive = s.graphics_with(Graphics { blend: true, ..Graphics::default() }, |info| {
-        s.graphics_from("additive", &info.dynamic_state(&dynamic))
-    });
+    s.graphics_with(desc, |info| s.graphics_from(name, &info.dynamic_state(&dynamic)))
+}
+
+/// A draw that makes no fragments blends with nothing, whatever its pipeline says.
+fn rasteriser_switched_off(s: &Scene) {
+    let additive = switchable(s, "additive", Graphics { blend: true, ..Graphics::default() });
     let white = s.graphics("white", Graphics::default());
     s.expect_drawing(
         |cmd, canvas| {
@@ -283,6 +288,31 @@ fn rasteriser_switched_off(s: &Scene) {
         },
         |_, _| WHITE,
     );
+}
+
+/// Only the last draw writes, through the set that the one before it had bound too.
+fn fragment_shader_switched_off(s: &Scene) {
+    let fragment = "
+        layout(binding = 0) writeonly buffer Mark { uint mark; };
+        layout(location = 0) out vec4 color;
+        void main() { mark = 7; color = vec4(1); }";
+    let desc = Graphics { fragment, bindings: &[Type::STORAGE_BUFFER], ..Graphics::default() };
+    let marking = switchable(s, "marking", desc);
+    let [filled, marked] = ["filled", "marked"].map(|name| s.host_buffer(name, 4));
+    s.run(|cmd| {
+        cmd.fill(filled, 1);
+        s.render(cmd, || {
+            unsafe { s.cmd_set_rasterizer_discard_enable(cmd.handle, true) };
+            for target in [filled, marked] {
+                cmd.draw_with(marking, s.set(marking, &[Binding::storage(target)]));
+            }
+            unsafe { s.cmd_set_rasterizer_discard_enable(cmd.handle, false) };
+            cmd.draw(3);
+        });
+        cmd.barrier(Use::ANYTHING, Use::HOST_READ);
+    });
+    s.expect(filled, &[1]);
+    s.expect(marked, &[7]);
 }
 
 /// The samples are dropped after the resolve has read them.

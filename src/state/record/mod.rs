@@ -175,11 +175,14 @@ impl Command<'_> {
 
     #[inline]
     fn draw(&mut self, work: Work) {
+        let pipeline = self.bindings.graphics_pipeline();
+        if self.pass.follow_discard(pipeline, &mut self.writer) {
+            self.bindings.begin_interval();
+        }
         let setting = self.pass.setting();
         if !self.is_blind {
             self.bindings.run(BindPoint::Graphics, setting, &mut self.writer);
         }
-        let pipeline = self.bindings.graphics_pipeline();
         self.vertices.fetch(work, pipeline, setting, &mut self.writer);
         self.pass.draw(pipeline, &mut self.writer);
     }

@@ -49,11 +49,8 @@ impl Draws {
         is_any: true,
     };
 
-    fn new(pipeline: Option<&Pipeline>, dynamic: &Tests) -> Self {
+    fn with_fragments(pipeline: Option<&Pipeline>, dynamic: &Tests) -> Self {
         let (fixed, blending) = pipeline.map(|it| (it.tests, it.blending)).unwrap_or_default();
-        if fixed.discards_primitives.or(dynamic.discards_primitives) == Some(true) {
-            return Self { is_any: true, ..Self::default() };
-        }
         let [depth, depth_write, stencil] = [
             fixed.depth.or(dynamic.depth),
             fixed.depth_write.or(dynamic.depth_write),
@@ -145,6 +142,8 @@ pub struct Pass {
     traits: Traits,
     drawn: Draws,
     dynamic_tests: Tests,
+    /// Whether the latest draw did.
+    discards_primitives: bool,
     /// A draw with the current state would add nothing to `drawn`.
     is_settled: bool,
 }
@@ -162,7 +161,11 @@ impl Pass {
     pub fn setting(&self) -> Setting {
         match self.mode {
             Mode::Outside => Setting::ALONE,
-            _ => Setting { since: Some(self.subpass_began), traits: self.traits },
+            _ => Setting {
+                since: Some(self.subpass_began),
+                traits: self.traits,
+                discards_primitives: self.discards_primitives,
+            },
         }
     }
 
@@ -357,7 +360,7 @@ impl Pass {
                     usage,
                     traits,
                     area,
-                    Setting { since: Some(since), traits: self.traits },
+                    Setting { since: Some(since), traits: self.traits, ..Setting::ALONE },
                 )
             });
             if access.is_none() && !matches!(effect, Effect::Read(_)) {
@@ -551,14 +554,27 @@ impl Pass {
         self.ends.push(writer.now());
     }
 
+    /// Comes before each draw. Says whether fragments have been switched on or off since the last.
+    #[inline]
+    pub fn follow_discard(&mut self, pipeline: u32, writer: &mut Writer) -> bool {
+        if self.is_settled {
+            return false;
+        }
+        let pipeline = pipeline_at(&writer.recording().programs, pipeline);
+        let fixed = pipeline.and_then(|it| it.tests.discards_primitives);
+        let discards = fixed.or(self.dynamic_tests.discards_primitives) == Some(true);
+        std::mem::replace(&mut self.discards_primitives, discards) != discards
+    }
+
     /// `pipeline` is a position in the recording's programs.
     #[inline]
     pub fn draw(&mut self, pipeline: u32, writer: &mut Writer) {
         if !std::mem::replace(&mut self.is_settled, true) {
-            let draws = Draws::new(
-                pipeline_at(&writer.recording().programs, pipeline),
-                &self.dynamic_tests,
-            );
+            let pipeline = pipeline_at(&writer.recording().programs, pipeline);
+            let draws = match self.discards_primitives {
+                true => Draws { is_any: true, ..Draws::default() },
+                false => Draws::with_fragments(pipeline, &self.dynamic_tests),
+            };
             self.absorb(draws, writer);
         }
     }

@@ -94,6 +94,9 @@ impl Writer<'_> {
         dynamic_offset: u32,
         setting: Setting,
     ) {
+        if setting.discards_primitives && item.stage == vk::SHADER_STAGE_FRAGMENT_BIT {
+            return;
+        }
         let what = &item.what;
         let read = match resolved.ty {
             vk::DESCRIPTOR_TYPE_INPUT_ATTACHMENT => Usage::INPUT_ATTACHMENT_READ,
