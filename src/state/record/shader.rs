@@ -121,7 +121,7 @@ impl Writer<'_> {
                 );
                 let read_span = range::within(&window, &what.reads);
                 let is_repeat =
-                    setting.since.is_some() && self.repeats_read(track, &read_span, read);
+                    setting.since.is_some() && self.tracker.repeats_read(track, &read_span, read);
                 if !read_span.is_empty() && !is_repeat {
                     self.guard_reads(track, &window, item);
                     let needs = if what.always_reads && only_reads {

@@ -51,7 +51,7 @@ impl Stream {
     ) {
         if let Some(Located { track, span }) = &self.place {
             let place = Located { track: *track, span: range::within(span, &bytes) };
-            if !track.is_some_and(|track| writer.repeats_read(track, &place.span, usage)) {
+            if !track.is_some_and(|track| writer.tracker.repeats_read(track, &place.span, usage)) {
                 writer.access_place(&place, usage, certainty, setting);
             }
         }

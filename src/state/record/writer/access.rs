@@ -1,6 +1,5 @@
 //! What an access means for hazards, for contents, and for memory that the host can see.
 
-use super::tracker::RECENT_READ_BITS;
 use super::{Located, TrackId, Tracker, Writer};
 use crate::codec::Id;
 use crate::lower::barrier::Barrier as Spelled;
@@ -15,17 +14,6 @@ use crate::state::order::Time;
 use crate::state::recording::{Action, Lookup, Setting};
 
 impl Writer<'_> {
-    /// Whether a draw of this interval has made the same read, which then stands for this one.
-    #[inline]
-    pub fn repeats_read(&mut self, id: TrackId, span: &Span, usage: Usage) -> bool {
-        let mixed = (span.start ^ span.end << 24 ^ u64::from(id.0) << 48)
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let read = (self.tracker.interval, id, span.clone(), usage);
-        let entry =
-            self.tracker.recent_reads.get_mut((mixed >> (u64::BITS - RECENT_READ_BITS)) as usize);
-        entry.is_some_and(|entry| std::mem::replace(entry, read.clone()) == read)
-    }
-
     /// An access by a fixed function to bytes of a buffer.
     #[inline]
     pub fn access_place(

@@ -11,7 +11,7 @@ use crate::state::order::Time;
 use crate::state::recording::{Action, NONE, Recording, Step};
 use rustc_hash::FxHashMap;
 
-pub(super) const RECENT_READ_BITS: u32 = 8;
+const RECENT_READ_BITS: u32 = 8;
 
 /// A position among a recording's buffers and images.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,14 +62,13 @@ pub struct Tracker {
     pub(super) races: Vec<Race>,
     /// Counts the stretches of a subpass without a barrier.
     pub interval: u64,
-    /// Some reads that draws have made, each with its interval, by a hash.
-    pub(super) recent_reads: Vec<(u64, TrackId, Span, Usage)>,
+    /// Some reads that draws have made, each with its interval, by a hash. Empty until the first.
+    recent_reads: Vec<(u64, TrackId, Span, Usage)>,
 }
 
 impl Tracker {
     pub fn new(family: u32) -> Self {
-        let recent_reads = vec![(0, TrackId(NONE), 0..0, Usage::TRANSITION); 1 << RECENT_READ_BITS];
-        Self { family, recent_reads, ..Self::default() }
+        Self { family, ..Self::default() }
     }
 
     /// For work that is put together at its submit.
@@ -130,6 +129,25 @@ impl Tracker {
             });
             track.is_dirty = false;
         }
+    }
+
+    /// Whether a draw of this interval has made the same read, which then stands for this one.
+    #[inline]
+    pub fn repeats_read(&mut self, id: TrackId, span: &Span, usage: Usage) -> bool {
+        if self.recent_reads.is_empty() && !self.is_verbatim {
+            self.make_room_for_reads();
+        }
+        let mixed = (span.start ^ span.end << 24 ^ u64::from(id.0) << 48)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let read = (self.interval, id, span.clone(), usage);
+        let entry = self.recent_reads.get_mut((mixed >> (u64::BITS - RECENT_READ_BITS)) as usize);
+        entry.is_some_and(|entry| std::mem::replace(entry, read.clone()) == read)
+    }
+
+    #[cold]
+    fn make_room_for_reads(&mut self) {
+        let none = (0, TrackId(NONE), 0..0, Usage::TRANSITION);
+        self.recent_reads = vec![none; 1 << RECENT_READ_BITS];
     }
 
     #[inline]
