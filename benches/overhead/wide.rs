@@ -1,5 +1,7 @@
 //! Programs that are large in one way each, to show costs that grow faster than the job.
 
+use std::hint::black_box;
+
 use ash::vk::{self, DescriptorType as Type, MemoryPropertyFlags as Memory};
 
 use crate::support::{Batch, Binding, Buffer, Gpu, ImageDesc, Need, Pipeline, Use};
@@ -17,6 +19,7 @@ pub const WIDE: &[Workload] = &[
     Workload::new("secondaries", "1,000 secondaries recorded and executed", secondaries),
     Workload::new("allocations", "100 allocations made, written and freed", allocations),
     Workload::new("repeats", "A hazard, 50,000 times", repeats),
+    Workload::new("stacks", "20,000 fills, each from a call stack of its own", stacks),
     Workload { gpu: cached, ..Workload::new("up-cached", "4 MiB up, cached memory", upload) },
     Workload { gpu: local, ..Workload::new("up-local", "4 MiB up, device-local memory", upload) },
     Workload::new("down", "4 MiB down, uncached memory", download),
@@ -205,6 +208,32 @@ fn repeats(frames: &Frames) {
     let target = frames.gpu.buffer("contested", 256);
     frames.time_recording(|cmd, _| {
         (0..frames.scaled(50_000)).for_each(|word| cmd.fill(target, word))
+    });
+}
+
+/// Calls `work` under `depth` frames, whose return addresses spell `path`.
+#[inline(never)]
+fn descend(depth: u32, path: u32, work: &dyn Fn()) -> u32 {
+    let deeper = || descend(depth - 1, path / 8, work);
+    macro_rules! from_one_of {
+        ($($site:literal)*) => {
+            match path % 8 {
+                $($site if depth > 0 => black_box(deeper() + $site),)*
+                _ => {
+                    work();
+                    0
+                }
+            }
+        };
+    }
+    from_one_of!(0 1 2 3 4 5 6 7)
+}
+
+fn stacks(frames: &Frames) {
+    let count = frames.scaled(20_000);
+    let heap = frames.gpu.buffer("heap", u64::from(count) * 256);
+    frames.time_recording(|cmd, frame| {
+        (0..count).for_each(|path| _ = descend(6, path, &|| cmd.fill(cell(heap, path), frame)))
     });
 }
 

@@ -23,6 +23,7 @@ use crate::state::site::Site;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 /// For each severity.
 const MAX_FINDINGS: usize = 1000;
@@ -58,6 +59,11 @@ struct Entry {
     last: (Position, Id, u64),
 }
 
+struct Stack {
+    frames: Box<[Arc<Frame>]>,
+    innermost: Digest,
+}
+
 #[derive(Default)]
 pub struct Log {
     entries: Vec<Entry>,
@@ -67,8 +73,9 @@ pub struct Log {
     /// The places of discards that were read.
     discards: FxHashSet<u64>,
     counts: [usize; 3],
-    /// Each with the digest of its innermost frame.
-    stacks: FxHashMap<StackId, (Source, Digest)>,
+    stacks: FxHashMap<StackId, Stack>,
+    /// Stacks have most of these in common.
+    frames: FxHashSet<Arc<Frame>>,
     pub unchecked: Tally,
 }
 
@@ -103,10 +110,21 @@ fn join(next: &mut Fault, kept: &mut Fault) -> bool {
 
 impl Log {
     pub fn define_stack(&mut self, id: StackId, frames: &[Frame]) {
-        if let Some((frame, callers)) = frames.split_first() {
-            let source = Source { frame: frame.clone(), callers: callers.to_vec() };
-            self.stacks.insert(id, (source, Digest::EMPTY.text(&frame.module).word(frame.offset)));
-        }
+        let Some(first) = frames.first() else { return };
+        let shared = frames.iter().map(|frame| {
+            self.frames.get(frame).cloned().unwrap_or_else(|| {
+                let new = Arc::new(frame.clone());
+                self.frames.insert(new.clone());
+                new
+            })
+        });
+        let innermost = Digest::EMPTY.text(&first.module).word(first.offset);
+        self.stacks.insert(id, Stack { frames: shared.collect(), innermost });
+    }
+
+    fn source(&self, stack: StackId) -> Option<Source> {
+        let mut frames = self.stacks.get(&stack)?.frames.iter().map(|frame| Frame::clone(frame));
+        Some(Source { frame: frames.next()?, callers: frames.collect() })
     }
 
     pub fn call(&self, site: &Site) -> CallRef {
@@ -115,7 +133,7 @@ impl Log {
             index: site.index(),
             call: site.command.name.into(),
             position: site.position(),
-            source: self.stacks.get(&site.stack).map(|stack| stack.0.clone()),
+            source: self.source(site.stack),
         }
     }
 
@@ -139,7 +157,8 @@ impl Log {
         let Cause { rule: name, severity, detail } = rule.cause();
         // One place is often reached along several paths, such as once for each swapchain image.
         let labels = || fault.at.labels.names().fold(Digest::EMPTY, Digest::text);
-        let frame = self.stacks.get(&rule.stack(fault)).map_or_else(labels, |stack| stack.1);
+        let frame =
+            self.stacks.get(&rule.stack(fault)).map_or_else(labels, |stack| stack.innermost);
         // Most faults are repeats, so only the fingerprint spells names out.
         let kinds = Digest::EMPTY.word(site.command.op as u64).word(subject.ty.0.into());
         let unnamed = shape_of(subject, kinds).word(subject.created.stack.0.into()).word(frame.0);

@@ -14,6 +14,7 @@ use crate::log::log;
 use crate::schema::{self, Command, EnumId, HandleType, Timing, vk};
 use crate::trim::{self, Tap};
 use parking_lot::MutexGuard;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Pen {
@@ -197,18 +198,17 @@ impl Pen {
 
     /// The id of a stack, which is defined in the stream if no thread has met it before.
     #[cold]
-    pub fn define_stack(&mut self, session: &Session, frames: Vec<Frame>) -> StackId {
+    pub fn define_stack(&mut self, session: &Session, frames: &[Arc<Frame>]) -> StackId {
         if frames.is_empty() {
             return StackId::default();
         }
         let Sequence { order, stacks, .. } = &mut *session.sequence.lock();
-        let next = StackId(stacks.len() as u32 + 1);
-        *stacks.entry(frames).or_insert_with_key(|frames| {
-            let stack = Annotation::Stack { id: next, frames: frames.clone() };
-            session.journal.iter().for_each(|journal| journal.define_stack(&stack));
-            self.annotate(session, order, &stack);
-            next
-        })
+        let (id, definition) = stacks.id_of(frames);
+        if let Some(definition) = definition {
+            session.journal.iter().for_each(|journal| journal.define_stack(&definition));
+            self.annotate(session, order, &definition);
+        }
+        id
     }
 
     #[cold]

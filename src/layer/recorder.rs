@@ -265,7 +265,7 @@ fn define_stack(
     unwinder: &mut Unwinder,
     stack: Stack,
 ) -> StackId {
-    let id = pen.define_stack(session, unwinder.frames(stack));
+    let id = pen.define_stack(session, &unwinder.frames(stack));
     unwinder.set_id(stack, id);
     id
 }

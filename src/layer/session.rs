@@ -8,11 +8,12 @@ use super::reporter::Reporter;
 use crate::audit::{Auditor, Options};
 use crate::capture::handles::HandleTable;
 use crate::capture::memory::Tracker;
+use crate::capture::stack::Stacks;
 use crate::capture::{Kind, Order, Producer, Stream, receipt};
 use crate::codec::{self, Id};
 use crate::crash::Journal;
-use crate::finding::{Finding, Frame};
-use crate::format::annotation::{self, Annotation, StackId};
+use crate::finding::Finding;
+use crate::format::annotation::{self, Annotation};
 use crate::log::{self, log};
 use crate::platform::{self, spawn_quietly};
 use crate::settings::{Assignment, CrashTier, Settings};
@@ -57,7 +58,7 @@ pub struct Sequence {
     pub order: Order,
     pub memory: Tracker,
     pub fills: Option<Producer>,
-    pub stacks: FxHashMap<Vec<Frame>, StackId>,
+    pub stacks: Stacks,
     pub unrecorded: Vec<String>,
     pub frame_ends: super::frames::FrameEnds,
     /// The value that each timeline semaphore had when it was last polled.

@@ -64,7 +64,7 @@ pub struct Opening<'a> {
     /// The file's first block, for a file that does not have it.
     pub heading: Annotation,
     /// What earlier annotations said that still holds.
-    pub annotations: Vec<Annotation>,
+    pub annotations: &'a mut dyn Iterator<Item = Annotation>,
     pub findings: Vec<Finding>,
     /// The images whose memory a buffer has taken over.
     pub overlaid: Vec<Id>,
@@ -251,7 +251,7 @@ impl Trimmer {
         let mut gpus: Vec<_> = devices.filter_map(|id| Some((id, gpu_of(id)?))).collect();
         stream.burst(|producer| {
             let script = &mut Script::new(producer, opening.order);
-            heading.iter().chain(&opening.annotations).for_each(|it| script.annotate(it));
+            heading.into_iter().chain(opening.annotations).for_each(|it| script.annotate(&it));
             script.block(|block| write::state_marker(block, Marker { is_end: false, frame }));
             let unread = state.ledger.write(&mut gpus, &opening.overlaid, script);
             if unread > 0 {

@@ -5,20 +5,24 @@
 //! frame, and the node where the walk ends identifies the whole stack.
 
 mod recent;
+mod table;
 
 use crate::finding::Frame;
 use crate::format::annotation::StackId;
 use crate::platform::{self, Place, Step, stack_bounds};
 use recent::{Recent, Walk};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use platform::unload_count;
+pub use table::Stacks;
 
 /// Frames of the application that are kept: enough to get out of an engine's helpers.
 const DEPTH: u8 = 10;
 /// Bounds the tree of a program whose stacks never repeat. It then starts again.
-const MAX_NODES: usize = 1 << 15;
+const MAX_NODES: usize = 1 << 17;
 /// Leaves out the signature that Arm processors put into a saved return address.
 const ADDRESS_BITS: usize =
     if cfg!(target_arch = "aarch64") { usize::MAX >> 16 } else { usize::MAX };
@@ -66,6 +70,25 @@ struct Node {
     id: Option<StackId>,
 }
 
+/// What the modules say about a return address, which takes microseconds to ask.
+struct Code {
+    step: Option<Step>,
+    /// It belongs to a layer or the loader.
+    is_plumbing: bool,
+    frame: Option<Arc<Frame>>,
+}
+
+impl Code {
+    fn at(address: usize) -> Self {
+        let (step, is_plumbing) = platform::step_out_of(address);
+        let frame = platform::place_of(address).map(|Place { module, build_id, offset }| {
+            let module = module.to_string_lossy().into();
+            Arc::new(Frame { module, build_id, offset, ..Frame::default() })
+        });
+        Self { step, is_plumbing, frame }
+    }
+}
+
 /// A stack that the thread has seen.
 #[derive(Clone, Copy)]
 pub struct Stack(u32);
@@ -74,6 +97,8 @@ pub struct Unwinder {
     /// The first is a root that stands for no frame.
     nodes: Vec<Node>,
     callers: FxHashMap<(u32, usize), u32>,
+    /// For the address of each node, and of earlier trees.
+    code: FxHashMap<usize, Code>,
     /// The thread's own stack. Nothing else is read, whatever the unwind tables say.
     bounds: Range<usize>,
     recent: Recent,
@@ -85,6 +110,7 @@ impl Unwinder {
         let mut unwinder = Self {
             nodes: Vec::new(),
             callers: FxHashMap::default(),
+            code: FxHashMap::default(),
             bounds: stack_bounds(),
             recent: Recent::default(),
         };
@@ -94,6 +120,11 @@ impl Unwinder {
 
     /// Drops everything known, as is needed when a library was unloaded.
     pub fn forget(&mut self) {
+        self.code.clear();
+        self.start_tree();
+    }
+
+    fn start_tree(&mut self) {
         if !self.nodes.is_empty() {
             self.recent = Recent::default();
         }
@@ -120,8 +151,10 @@ impl Unwinder {
     fn walk_tree(&mut self, start: Registers, hint: usize) -> Stack {
         let Registers { pc, mut sp, mut fp } = start;
         let (mut walk, mut fp_slot) = (Walk::starting_at(start), None);
-        if self.nodes.len() >= MAX_NODES {
+        if self.code.len() >= MAX_NODES {
             self.forget();
+        } else if self.nodes.len() >= MAX_NODES {
+            self.start_tree();
         }
         let is_own_stack = self.bounds.contains(&sp);
         let mut at = self.caller(0, pc);
@@ -174,7 +207,8 @@ impl Unwinder {
 
     #[cold]
     fn add(&mut self, callee: u32, address: usize) -> u32 {
-        let (step, is_plumbing) = platform::step_out_of(address);
+        let Code { step, is_plumbing, .. } =
+            *self.code.entry(address).or_insert_with(|| Code::at(address));
         let inner = self.nodes[callee as usize].depth;
         let depth = inner + u8::from(inner > 0 || !is_plumbing);
         let step = step.filter(|_| depth < DEPTH);
@@ -200,21 +234,15 @@ impl Unwinder {
         self.nodes[stack.0 as usize].id = Some(id);
     }
 
-    /// The application's frames, innermost first. The stack must be the current one, so that its
-    /// modules are still loaded.
-    pub fn frames(&self, stack: Stack) -> Vec<Frame> {
+    /// The application's frames, innermost first.
+    pub fn frames(&self, stack: Stack) -> SmallVec<[Arc<Frame>; DEPTH as usize]> {
         let node = |at: u32| Some(&self.nodes[at as usize]).filter(|node| node.depth > 0);
         let outermost_first = std::iter::successors(node(stack.0), |outer| node(outer.callee));
-        let mut frames: Vec<Frame> =
-            outermost_first.filter_map(|node| describe(node.address)).collect();
+        let mut frames: SmallVec<_> =
+            outermost_first.filter_map(|node| self.code[&node.address].frame.clone()).collect();
         frames.reverse();
         frames
     }
-}
-
-fn describe(address: usize) -> Option<Frame> {
-    let Place { module, build_id, offset } = platform::place_of(address)?;
-    Some(Frame { module: module.to_string_lossy().into(), build_id, offset, ..Frame::default() })
 }
 
 #[cfg(all(test, target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]

@@ -112,13 +112,8 @@ unsafe fn open(ordered: &mut Ordered, trimmer: &Trimmer, ended: Unit) {
     });
     let (findings, overlaid) = (session.findings(), session.overlaid_images());
     let Sequence { order, memory, fills, stacks, unrecorded, .. } = &mut *ordered.sequence;
-    let mut stacks: Vec<_> = stacks.iter().collect();
-    stacks.sort_unstable_by_key(|stack| stack.1.0);
-    let stacks = stacks
-        .into_iter()
-        .map(|(frames, id)| Annotation::Stack { id: *id, frames: frames.clone() });
     let unrecorded = unrecorded.iter().map(|what| Annotation::Unrecorded { what: what.clone() });
-    let annotations = stacks.chain(unrecorded).collect();
+    let annotations = &mut stacks.definitions().chain(unrecorded);
     let opening =
         Opening { ended, order, heading: session::heading(), annotations, findings, overlaid };
     let gpu_of = |device| -> Option<Box<dyn Gpu>> {
