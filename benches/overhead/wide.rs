@@ -19,6 +19,7 @@ pub const WIDE: &[Workload] = &[
     Workload::new("secondaries", "1,000 secondaries recorded and executed", secondaries),
     Workload::new("allocations", "100 allocations made, written and freed", allocations),
     Workload::new("repeats", "A hazard, 50,000 times", repeats),
+    Workload::new("slots", "2,000 slots of a buffer filled, each before a read of it all", slots),
     Workload::new("stacks", "20,000 fills, each from a call stack of its own", stacks),
     Workload { gpu: cached, ..Workload::new("up-cached", "4 MiB up, cached memory", upload) },
     Workload { gpu: local, ..Workload::new("up-local", "4 MiB up, device-local memory", upload) },
@@ -31,13 +32,19 @@ pub const WIDE: &[Workload] = &[
 ];
 
 const WORD: &str = "layout(binding = 0) buffer Cell { uint word; }; void main() { word = 1; }";
+const READER: &str = "
+    layout(binding = 0) readonly buffer Table { uint words[]; };
+    shared uint word;
+    void main() { word = words[gl_GlobalInvocationID.x]; }";
 const TABLE: &str = "
     layout(push_constant) uniform Constants { uint index; };
     layout(binding = 0) buffer Cell { uint word; } table[50000];
     void main() { table[index].word = 1; }";
 
 pub fn warm() {
-    [WORD, TABLE].into_iter().for_each(|source| drop(crate::support::spirv("comp", source)));
+    [WORD, READER, TABLE]
+        .into_iter()
+        .for_each(|source| drop(crate::support::spirv("comp", source)));
 }
 
 fn mapping(flags: Memory) -> Gpu {
@@ -208,6 +215,23 @@ fn repeats(frames: &Frames) {
     let target = frames.gpu.buffer("contested", 256);
     frames.time_recording(|cmd, _| {
         (0..frames.scaled(50_000)).for_each(|word| cmd.fill(target, word))
+    });
+}
+
+fn slots(frames: &Frames) {
+    let (gpu, count) = (&frames.gpu, frames.scaled(2_000));
+    let (table, pipeline) = (
+        gpu.buffer("table", u64::from(count) * 512),
+        gpu.compute("reader", READER, &[Type::STORAGE_BUFFER]),
+    );
+    let set = gpu.set(pipeline, &[Binding::storage(table)]);
+    frames.time_recording(|cmd, frame| {
+        for slot in 0..count {
+            cmd.fill(cell(table, 2 * slot), frame);
+            cmd.buffer_barrier(table, Use::COPY_DST, Use::COMPUTE_READ);
+            cmd.compute(pipeline, set, 1);
+            cmd.buffer_barrier(table, Use::COMPUTE_READ, Use::COPY_DST);
+        }
     });
 }
 

@@ -81,6 +81,12 @@ impl<T: Clone + PartialEq> RangeMap<T> {
         pieces.map(|piece| (common(&piece.span(), span), &self.values[piece.value]))
     }
 
+    /// Whether more than `count` pieces reach into `span`.
+    #[inline]
+    pub fn has_more_than(&self, count: usize, span: &Span) -> bool {
+        self.len() > count && self.positions(span).len() > count
+    }
+
     /// As [`Self::get`]. A change affects the whole piece, also outside `span`.
     #[inline]
     pub fn visit(&mut self, span: &Span, mut visit: impl FnMut(Span, &mut T)) {
@@ -191,7 +197,11 @@ impl<T: Clone + PartialEq> RangeMap<T> {
             first = pieces.partition_point(is_before);
             self.finger.set(first);
         }
-        first..first + pieces[first..].iter().take_while(|piece| piece.start < span.end).count()
+        let starts_inside = |piece: &Piece| piece.start < span.end;
+        match pieces.get(first + 1).is_some_and(starts_inside) {
+            true => first..first + pieces[first..].partition_point(starts_inside),
+            false => first..first + usize::from(starts_inside(&pieces[first])),
+        }
     }
 
     #[inline]

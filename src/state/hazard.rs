@@ -13,6 +13,7 @@
 //! writes. Whatever does not fit is dropped, which can hide a hazard but never invent one.
 
 use super::order::{Lane, Occurrences, Order, QueueIndex, Reach, Time};
+use super::sweeps::{FEW_WRITES, Kind, Sweeps};
 use crate::lower::scope::{self, Dependency, Stages, Usage};
 use crate::range::{Area, EVERYTHING, RangeMap, Span};
 use smallvec::{SmallVec, smallvec};
@@ -138,6 +139,12 @@ impl Barrier {
     fn gain(&self, prior: &Past, lane: &Lane) -> Option<Lane> {
         lane.through(prior, &self.dependency).filter(|_| prior.born < self.before)
     }
+
+    /// Whether a write that has reached `lane` has all that this could give it.
+    fn is_spent_on(&self, lane: &Lane) -> bool {
+        let Dependency { before, reveals, .. } = self.dependency;
+        before & !(lane.ordered & lane.flushed) == 0 && reveals & !lane.visible == 0
+    }
 }
 
 /// An earlier access that a new one races with.
@@ -174,6 +181,7 @@ impl Writes {
 pub struct Hazards {
     writes: RangeMap<Writes>,
     reads: Vec<((QueueIndex, Stages), RangeMap<Past>)>,
+    sweeps: Sweeps,
 }
 
 impl Hazards {
@@ -196,6 +204,43 @@ impl Hazards {
     #[inline]
     pub fn open_parts(&self, span: &Span, found: impl FnMut(Span)) {
         self.writes.gaps(span, |writes| writes.is_closed, found);
+    }
+
+    /// The same, but with all of `span` at once if it is crowded.
+    #[inline]
+    pub fn cover_open_parts(&self, span: &Span, mut found: impl FnMut(Span)) {
+        match self.is_crowded(span) {
+            true => found(span.clone()),
+            false => self.open_parts(span, found),
+        }
+    }
+
+    #[inline]
+    fn is_crowded(&self, span: &Span) -> bool {
+        self.writes.has_more_than(FEW_WRITES, span)
+    }
+
+    /// Runs `work` on the parts of `span` that earlier sweeps of its kind have not settled.
+    #[inline(never)]
+    fn sweep(
+        &mut self,
+        span: &Span,
+        (kind, since): (Kind, Time),
+        mut work: impl FnMut(&mut RangeMap<Writes>, &Span),
+        is_settled: impl Fn(&Write) -> bool,
+    ) {
+        let sweep = self.sweeps.of(kind, since);
+        for part in sweep.take_unsettled(span) {
+            work(&mut self.writes, &part);
+            for (piece, writes) in self.writes.get(&part) {
+                for Write { past, .. } in writes.list.iter().filter(|write| !is_settled(write)) {
+                    match past.born >= since {
+                        true => sweep.excuse(past.born),
+                        false => sweep.unsettle(&piece),
+                    }
+                }
+            }
+        }
     }
 
     /// Finds what an access races with. A transition comes with its `barrier`.
@@ -229,13 +274,25 @@ impl Hazards {
                 });
             }
         }
-        self.writes.visit(span, |span, writes| {
-            for Write { past, reach } in &mut writes.list {
-                if access.conflicts_with(past, order) {
-                    judge(span.clone(), past, reach);
+        let mut judge_writes = |all: &mut RangeMap<Writes>, span: &Span| {
+            all.visit(span, |span, writes| {
+                for Write { past, reach } in &mut writes.list {
+                    if access.conflicts_with(past, order) {
+                        judge(span.clone(), past, reach);
+                    }
                 }
-            }
-        });
+            })
+        };
+        if !access.it.is_write() && self.is_crowded(span) {
+            let kind = Kind::Read(queue, access.it.usage);
+            self.sweep(span, (kind, access.since), judge_writes, |Write { past, reach }| {
+                order.is_complete(past)
+                    || past.traits.contains(Traits::REPORTED)
+                    || access.follows(past, &reach.on(queue), None)
+            });
+        } else {
+            judge_writes(&mut self.writes, span);
+        }
         if !races.is_empty() && access.it.traits.contains(Traits::ROAMING) {
             self.excuse_unused_parts(span, races);
         }
@@ -294,6 +351,7 @@ impl Hazards {
         if past.area.is_whole() {
             return self.replace(span, Writes::closed(write));
         }
+        self.sweeps.note_write(span);
         self.writes.update(span, Writes::default, |_, Writes { list, .. }| {
             list.retain(|earlier| !past.area.contains(earlier.past.area));
             if list.len() == MAX_PARTIAL_WRITES {
@@ -305,6 +363,7 @@ impl Hazards {
 
     #[inline]
     fn replace(&mut self, span: &Span, writes: Writes) {
+        self.sweeps.note_write(span);
         self.writes.set(span, writes);
         self.reads.iter_mut().for_each(|reads| reads.1.remove(span));
     }
@@ -319,15 +378,24 @@ impl Hazards {
         at: Time,
         order: &Order<O>,
     ) {
-        self.writes.change(span, |_, writes| {
-            for Write { past, reach } in
-                writes.list.iter_mut().filter(|it| !order.is_complete(&it.past))
-            {
-                order.advance(past, reach, at - 1);
-                let gain = barrier.gain(past, &reach.on(queue));
-                order.advance(past, reach, at);
-                gain.iter().for_each(|gain| reach.add(gain));
-            }
+        let apply = |all: &mut RangeMap<Writes>, span: &Span| {
+            all.change(span, |_, writes| {
+                for Write { past, reach } in
+                    writes.list.iter_mut().filter(|it| !order.is_complete(&it.past))
+                {
+                    order.advance(past, reach, at - 1);
+                    let gain = barrier.gain(past, &reach.on(queue));
+                    order.advance(past, reach, at);
+                    gain.iter().for_each(|gain| reach.add(gain));
+                }
+            })
+        };
+        if !self.is_crowded(span) {
+            return apply(&mut self.writes, span);
+        }
+        let kind = Kind::Barrier(queue, barrier.dependency);
+        self.sweep(span, (kind, Time::MAX), apply, |Write { past, reach }| {
+            order.is_complete(past) || barrier.is_spent_on(&reach.on(queue))
         });
     }
 
@@ -337,6 +405,7 @@ impl Hazards {
     }
 
     pub fn forget_completed<O: Occurrences>(&mut self, order: &Order<O>) {
+        self.sweeps.clear();
         self.writes.retain(|writes| !writes.list.iter().all(|it| order.is_complete(&it.past)));
         self.reads.iter_mut().for_each(|reads| reads.1.retain(|read| !order.is_complete(read)));
     }
@@ -354,6 +423,7 @@ impl Hazards {
 
     #[inline]
     pub fn clear(&mut self) {
+        self.sweeps.clear();
         self.writes.clear();
         self.reads.iter_mut().for_each(|reads| reads.1.clear());
     }
@@ -375,4 +445,70 @@ impl Hazards {
 pub enum Exported<'a> {
     Writes(&'a Writes),
     Read(Past),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lower::scope::{Masks, ShaderAccess};
+    use crate::schema::vk;
+    use crate::state::order::{Link, Occurrence};
+
+    const CELLS: u64 = 8 * FEW_WRITES as u64;
+
+    /// Each byte that races, with the time of its earlier access.
+    fn by_byte(races: Vec<Race>) -> Vec<(u64, Time)> {
+        let bytes = races.iter().flat_map(|it| it.span.clone().map(|at| (at, it.prior.born)));
+        let mut bytes = Vec::from_iter(bytes);
+        bytes.sort_unstable();
+        bytes
+    }
+
+    #[test]
+    fn remembered_sweeps_find_what_fresh_ones_do() {
+        let shader = |access| Usage::shader(vk::SHADER_STAGE_COMPUTE_BIT, access);
+        let writes = [Usage::FILL_WRITE, shader(ShaderAccess::StorageWrite)];
+        let reads = [shader(ShaderAccess::StorageRead), shader(ShaderAccess::Uniform)];
+        let (mut random, mut raced) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..60 {
+            let (mut order, mut both) =
+                (Order::<Vec<Occurrence>>::default(), <[Hazards; 2]>::default());
+            let mut since = 1;
+            for born in 1..400 {
+                since = if random.u8(..3) == 0 { since } else { born };
+                let wide = [0..CELLS, random.u64(..CELLS / 2)..CELLS][random.usize(..2)].clone();
+                let (write, read) = (writes[random.usize(..2)], reads[random.usize(..2)]);
+                both[1].sweeps.clear();
+                let (usage, span) = match random.u8(..10) {
+                    0..4 => (write, crate::range::span(random.u64(..CELLS), 1)),
+                    4..6 => (read, wide),
+                    _ => {
+                        let dependency = Dependency::new(&Masks {
+                            src_stages: write.stages(),
+                            src_access: write.access(),
+                            dst_stages: read.stages(),
+                            dst_access: read.access(),
+                        });
+                        let link = Link::Barrier(0, dependency.execution());
+                        order.occurrences(link).push(Occurrence { at: born, before: born });
+                        let barrier = Barrier { dependency, before: born };
+                        both.iter_mut().for_each(|it| it.flush(&wide, &barrier, 0, born, &order));
+                        continue;
+                    }
+                };
+                let it = Past { born, area: Area::WHOLE, traits: Traits::empty(), usage, queue: 0 };
+                let [remembered, fresh] = both.each_mut().map(|hazards| {
+                    let mut races = Vec::new();
+                    hazards.check(&span, &Access { it, since }, None, &order, &mut races);
+                    if it.is_write() {
+                        hazards.add_write(&span, it, None);
+                    }
+                    by_byte(races)
+                });
+                assert_eq!(remembered, fresh);
+                raced += usize::from(!fresh.is_empty() && both[0].is_crowded(&span));
+            }
+        }
+        assert!(raced > 100, "only {raced} sweeps met a race");
+    }
 }

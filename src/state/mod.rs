@@ -25,6 +25,7 @@ pub mod order;
 pub mod record;
 pub mod recording;
 pub mod site;
+mod sweeps;
 pub mod world;
 
 use crate::codec::Id;

@@ -17,6 +17,8 @@ twins! {
     barrier_on_the_part_in_use: "read-after-write",
     padded_block_is_read_back: "uninitialized-read",
     readback_ring: "read-after-write",
+    table_is_updated_slot_by_slot: "read-after-write",
+    table_is_updated_submit_by_submit: "read-after-write",
     aliased_render_graph: "write-after-read",
     split_transition: "write-after-read",
     split_barrier_across_command_buffers: "read-after-write",
@@ -151,6 +153,33 @@ fn readback_ring(s: &mut Stream, is_faulty: bool) {
         });
         s.submit(0, &[commands], &[], &[at(timeline, frame)]);
     }
+}
+
+/// Writes each slot of a table in turn, with barriers on and a read of the whole table.
+fn update_table(s: &mut Stream, is_faulty: bool, slots_a_submit: usize) {
+    const SLOTS: u64 = 1500;
+    let (table, copy) = (s.buffer(8 * SLOTS), s.buffer(8 * SLOTS));
+    s.run(0, |s, commands| s.fill(commands, table));
+    s.wait_idle(0);
+    for slots in Vec::from_iter(0..SLOTS).chunks(slots_a_submit) {
+        s.run(0, |s, commands| {
+            for &slot in slots {
+                call!(s, vkCmdFillBuffer(commands, table, 8 * slot, 4, 0));
+                let reader = pick(is_faulty && slot == SLOTS - 100, VERTEX_READ, COPIED);
+                s.buffer_barrier(commands, handover(table, WRITTEN, reader));
+                s.copy(commands, (table, 0), (copy, 0), 8 * SLOTS);
+                s.buffer_barrier(commands, handover(copy, WRITTEN, WRITTEN));
+            }
+        });
+    }
+}
+
+fn table_is_updated_slot_by_slot(s: &mut Stream, is_faulty: bool) {
+    update_table(s, is_faulty, usize::MAX);
+}
+
+fn table_is_updated_submit_by_submit(s: &mut Stream, is_faulty: bool) {
+    update_table(s, is_faulty, 2);
 }
 
 /// Two targets and a buffer take turns in one allocation, with the frames overlapping.

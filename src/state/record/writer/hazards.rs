@@ -78,7 +78,7 @@ impl Writer<'_> {
             return log(span.clone());
         }
         hazards.check(span, &access, None, &recording.order, races);
-        hazards.open_parts(span, log);
+        hazards.cover_open_parts(span, log);
         hazards.add_read(span, access.it);
         self.limit_pieces(id);
     }
@@ -125,7 +125,7 @@ impl Writer<'_> {
         let at = self.now();
         let Tracker { tracks, recording, .. } = self.tracker;
         let track = &mut tracks[id.0 as usize];
-        track.hazards.open_parts(span, |span| {
+        track.hazards.cover_open_parts(span, |span| {
             let action = Action::Flush { at, barrier: recording.barriers.len() as u32 };
             recording.barriers.push(*barrier);
             recording.steps.push(Step { resource: track.used, span, action });
