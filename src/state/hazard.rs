@@ -140,10 +140,12 @@ impl Barrier {
         lane.through(prior, &self.dependency).filter(|_| prior.born < self.before)
     }
 
-    /// Whether a write that has reached `lane` has all that this could give it.
-    fn is_spent_on(&self, lane: &Lane) -> bool {
-        let Dependency { before, reveals, .. } = self.dependency;
-        before & !(lane.ordered & lane.flushed) == 0 && reveals & !lane.visible == 0
+    /// What it gives a write that it makes available.
+    #[inline]
+    fn full_gain(&self, queue: QueueIndex) -> Lane {
+        let (Dependency { before, reveals, .. }, mut lane) = (self.dependency, Lane::empty(queue));
+        (lane.ordered, lane.flushed, lane.visible) = (before, before, reveals);
+        lane
     }
 }
 
@@ -342,11 +344,8 @@ impl Hazards {
     #[inline]
     pub fn add_write(&mut self, span: &Span, past: Past, barrier: Option<&Barrier>) {
         let mut write = Write { past, reach: Reach::new(&past) };
-        if let Some(Barrier { dependency, .. }) = barrier {
-            let mut lane = Lane::empty(past.queue);
-            (lane.ordered, lane.flushed, lane.visible) =
-                (dependency.before, dependency.before, dependency.reveals);
-            write.reach.add(&lane);
+        if let Some(barrier) = barrier {
+            write.reach.add(&barrier.full_gain(past.queue));
         }
         if past.area.is_whole() {
             return self.replace(span, Writes::closed(write));
@@ -395,7 +394,7 @@ impl Hazards {
         }
         let kind = Kind::Barrier(queue, barrier.dependency);
         self.sweep(span, (kind, Time::MAX), apply, |Write { past, reach }| {
-            order.is_complete(past) || barrier.is_spent_on(&reach.on(queue))
+            order.is_complete(past) || reach.on(queue).has(&barrier.full_gain(queue))
         });
     }
 

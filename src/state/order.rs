@@ -102,7 +102,7 @@ impl Lane {
     }
 
     #[inline]
-    fn has(&self, gain: &Self) -> bool {
+    pub fn has(&self, gain: &Self) -> bool {
         (gain.ordered & !self.ordered) | (gain.flushed & !self.flushed) == 0
             && gain.visible & !self.visible == 0
             && gain.awaited & !self.awaited == 0
